@@ -48,7 +48,8 @@ class OccupancyModel(Displayed):
     priors : dict, optional
         Priors, or their text, keyed ``<submodel>.intercept``, ``<submodel>.slopes``,
         ``<submodel>.<term>``, ``<submodel>.sd`` or ``<submodel>.sd(<grouping>)``. The defaults are
-        ``logistic(0, 1)`` for intercepts and ``normal(0, 1.4)`` for slopes and, above 0, for SDs.
+        ``logistic(0, 1)`` for intercepts, ``student_t(3, 0, 0.9)`` for slopes and
+        ``normal(0, 1.4)``, above 0, for SDs.
     standardize : bool
         Centre and scale continuous covariates. Priors and coefficients are then per SD.
 

@@ -30,6 +30,7 @@ def test_simulation_based_calibration(sd, surveys):
     """The truth has a uniform rank among the draws (Talts et al. 2018)."""
     rng, ranks = np.random.default_rng(1), []
     priors = dict.fromkeys(["occupancy.intercept", "occupancy.slopes"], op.priors.Normal(0, sd))
+    priors["detection.slopes"] = op.priors.Normal(0, 1.4)
     for seed in range(surveys):
         truth = np.array([*rng.normal(0, sd, 2), rng.logistic(), rng.normal(0, 1.4)])
         survey = op.simulate(

@@ -110,7 +110,9 @@ def test_twenty_five_coefficients_against_importance_sampling():
     detection = {f"w{i}": rng.normal(0, 0.4) for i in range(11)}
     survey = op.simulate(400, 4, 0.5, 0.5, occupancy=occupancy, detection=detection, seed=5)
     formulas = ("~ " + " + ".join(names) for names in (occupancy, detection))
-    draws = coefficient_draws(op.OccupancyModel(survey, *formulas, standardize=False).fit(seed=1))
+    priors = dict.fromkeys(["occupancy.slopes", "detection.slopes"], "normal(0, 1.4)")
+    model = op.OccupancyModel(survey, *formulas, priors, standardize=False)
+    draws = coefficient_draws(model.fit(seed=1))
 
     # The weights correct whatever is wrong with a proposal placed on the draws.
     proposal = stats.multivariate_t(draws.mean(axis=0), 1.1 * np.cov(draws.T), df=30, seed=1)

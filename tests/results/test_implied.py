@@ -16,26 +16,39 @@ def with_slopes(count, sites=1000):
     return survey, "~ " + " + ".join(names)
 
 
-def outside_by_quadrature(model):
-    """Given the logistic intercept, the default slopes make each site's logit normal."""
-    sd = 1.4 * np.linalg.norm(model.data.occupancy_rows.values[:, 1:], axis=1)
-    intercepts = logit((np.arange(1000) + 0.5) / 1000)[:, None]
-    return 2 * stats.norm.sf(logit(0.99), intercepts, sd).mean()
+def outside_by_simulation(model):
+    """Draw logits under the default priors, without the package's priors."""
+    rng, values = np.random.default_rng(1), model.data.occupancy_rows.values[:, 1:]
+    rows = values[rng.integers(len(values), size=200_000)]
+    slopes = 0.9 * rng.standard_t(3, rows.shape)
+    return np.mean(np.abs(rng.logistic(size=len(rows)) + (rows * slopes).sum(axis=1)) > logit(0.99))
 
 
-def test_eight_default_slopes_put_27_percent_near_the_ends_and_do_not_warn():
-    model = op.OccupancyModel(*with_slopes(8))
+def test_ten_default_slopes_do_not_warn():
+    model = op.OccupancyModel(*with_slopes(10))
     outside = model.implied_priors().loc["psi", "outside"]
-    assert round(outside, 2) == 0.27
-    assert outside == pytest.approx(outside_by_quadrature(model), abs=0.005)
+    assert outside == pytest.approx(outside_by_simulation(model), abs=0.005)
 
 
-@pytest.mark.parametrize(("count", "sites"), [(10, 60), (12, 1000), (30, 5000)])
+@pytest.mark.parametrize("kind", ["normal", "lognormal", "binary"])
+def test_the_default_slopes_warn_no_sooner_than_normal_ones(kind):
+    rng = np.random.default_rng(1)
+    x = rng.integers(0, 2, (500, 20)) if kind == "binary" else getattr(rng, kind)(size=(500, 20))
+    covariates = pd.DataFrame(x).add_prefix("x")
+    survey = op.Survey.from_arrays(rng.integers(0, 2, (500, 3)), covariates)
+    for count in range(8, 21):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = op.OccupancyModel(survey, "~ " + " + ".join(covariates.columns[:count]))
+        normal = model.with_priors({"occupancy.slopes": "normal(0, 1.4)"})
+        assert not caught or normal.implied_priors().loc["psi", "outside"] > 0.3
+
+
+@pytest.mark.parametrize(("count", "sites"), [(12, 60), (12, 1000), (30, 5000)])
 def test_many_mild_slopes_warn(count, sites):
     with pytest.warns(PriorWarning, match=r"\d\d% of occupancy probability"):
         model = op.OccupancyModel(*with_slopes(count, sites))
     outside = model.implied_priors().loc["psi", "outside"]
-    assert outside == pytest.approx(outside_by_quadrature(model), abs=0.005)
+    assert outside == pytest.approx(outside_by_simulation(model), abs=0.005)
 
 
 def test_the_warning_starts_at_30_percent(crossbill):
@@ -85,7 +98,9 @@ def test_offsets_factors_and_random_intercepts_match_plain_simulation():
     )
     survey = op.Survey.from_arrays(rng.integers(0, 2, (300, 3)), sites)
     model = op.OccupancyModel(survey, "~ habitat + offset(area) + (1 | region)")
-    model = model.with_priors({"occupancy.sd": "normal(0, 4)"})
+    model = model.with_priors(
+        {"occupancy.sd": "normal(0, 4)", "occupancy.slopes": "normal(0, 1.4)"}
+    )
     n, rows = 400_000, sites.sample(400_000, replace=True, random_state=1)
     logits = rng.logistic(size=n) + rng.normal(0, 1.4, n) * (rows.habitat == "b") + rows.area
     psi = expit(logits + rng.normal(0, 4, n) * rng.normal(size=n))

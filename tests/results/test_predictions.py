@@ -111,7 +111,7 @@ def test_every_table_has_a_plot(crossbill, formula):
 
 
 def test_methods_text_states_priors_and_sources(fit):
-    for part in ("Normal(mean = 0, SD = 1.4)", "Northrup & Gerber 2018", "R-hat", "245 sites"):
+    for part in ("scale = 0.9", "Northrup & Gerber 2018", "R-hat", "245 sites"):
         assert part in fit.methods_text()
 
 

@@ -35,7 +35,8 @@ def survey():
 
 @pytest.fixture(scope="module")
 def models(survey):
-    return {name: op.OccupancyModel(survey, f"~ {name}", standardize=False) for name in "1x"}
+    priors = {"occupancy.slopes": "normal(0, 1.4)"}
+    return {name: op.OccupancyModel(survey, f"~ {name}", "~ 1", priors, False) for name in "1x"}
 
 
 def test_bayes_factors_match_quadrature_at_each_width(survey, models):

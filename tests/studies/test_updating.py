@@ -61,7 +61,8 @@ def test_the_same_logits_in_any_scaling(fit, later, formula, standardize):
 def test_sources_widening_loss_and_plots(fit, later):
     carried = priors_from_fit(fit, later, source="survey of 2023")
     assert carried.table["carried"].all()
-    assert carried.model.prior_table()["source"].str.contains("survey of 2023.*Gerber").all()
+    sources = carried.model.prior_table()["source"]
+    assert sources.str.contains("survey of 2023.*(?:Gerber|default)").all()
     wide = priors_from_fit(fit, later, widen=2).priors["detection.intercept"]
     assert wide.sd == pytest.approx(2 * carried.priors["detection.intercept"].sd)
 
@@ -98,8 +99,9 @@ def test_what_the_earlier_survey_never_saw_is_not_carried(fit):
 
 def test_an_added_factor_widens_the_intercept(later):
     null = op.OccupancyModel(survey(1, 1000, 300)).fit(1)
+    model = op.OccupancyModel(later, "~ habitat", priors={"occupancy.slopes": "normal(0, 1.4)"})
     with pytest.warns(PriorWarning, match="not in the earlier model"):
-        carried = priors_from_fit(null, op.OccupancyModel(later, "~ habitat"))
+        carried = priors_from_fit(null, model)
     share = (later.site_covariates["habitat"] == "wood").mean()
     expected = np.hypot(null.summary()["sd"].iloc[0], 1.4 * share)
     assert carried.priors["occupancy.intercept"].sd == pytest.approx(expected, rel=0.05)

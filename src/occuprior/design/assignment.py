@@ -6,13 +6,14 @@ from typing import Any
 
 from occuprior.design.design import Design
 from occuprior.errors import FormulaError, PriorError, suggest
-from occuprior.priors import Logistic, Normal, Prior, resolve
+from occuprior.priors import Logistic, Normal, Prior, StudentT, resolve
 
 SUBMODELS = ("occupancy", "detection")
 DEFAULTS: Mapping[str, Prior] = {
     "intercept": Logistic(0, 1, source="uniform on the probability; Northrup & Gerber 2018"),
-    "slopes": Normal(0, 1.4, source="Hobbs & Hooten 2015; Northrup & Gerber 2018"),
-    "sd": Normal(0, 1.4, source="the default, on the scale of the slopes' prior"),
+    # A skewed covariate has a huge SD, hence a huge slope per SD, which a Normal's tail forbids.
+    "slopes": StudentT(3, 0, 0.9, source="occuprior's default, heavy-tailed to allow steep slopes"),
+    "sd": Normal(0, 1.4, source="occuprior's default"),
 }
 
 
