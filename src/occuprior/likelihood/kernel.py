@@ -9,11 +9,31 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, uint64
 
-from occuprior.likelihood.packing import Packed
+from occuprior.errors import OccupriorError
 from occuprior.likelihood.simd import OPTIONS, compiled, decay, log
 from occuprior.threads import split
 
 type Array = np.ndarray
+
+
+class Packed(NamedTuple):
+    """Distinct sites in blocks. A block's visits are stored by visit, then by site.
+
+    Design matrices are transposed, with the offset as their last row. Detection rows are
+    multiplied by `visit_sign`, +1 for a detection and −1 for a miss, so that every visit
+    contributes log σ(logit). Padding has a count of zero.
+    """
+
+    blocks: np.ndarray  # first site, sites, first visit, visits per site, has counts above 1
+    site_design: np.ndarray
+    site_effects: np.ndarray  # positions of each site's random intercepts among the coefficients
+    site_count: np.ndarray
+    site_detected: np.ndarray
+    visit_design: np.ndarray
+    visit_effects: np.ndarray
+    visit_count: np.ndarray
+    visit_sign: np.ndarray
+
 
 _inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)
 
@@ -192,12 +212,24 @@ class Evaluation(NamedTuple):
     by_site: Array  # (draw, [log L, P(z = 1 | history)], packed site)
 
 
+def _check_coefficients(coefs: Array, draws: int, design: Array, effects: Array) -> None:
+    """Refuse an array that the kernel would index out of bounds."""
+    needed = int(effects.max()) + 1 if effects.size else len(design) - 1
+    if coefs.ndim != 2 or len(coefs) != draws or coefs.shape[1] < needed:
+        raise OccupriorError(
+            f"The model needs {draws:,} draws of {needed:,} coefficients and effects, but they "
+            f"have the shape {coefs.shape}. Use the draws with the model that they came from."
+        )
+
+
 def evaluate(
     packed: Packed, occupancy: Array, detection: Array, gradient: bool = False, sites: bool = False
 ) -> Evaluation:
     """Evaluate the likelihood at each row of coefficients, on all cores if that pays."""
     inputs = [np.require(coefs, float, ["C", "W"]) for coefs in (occupancy, detection)]
     draws = len(occupancy)
+    _check_coefficients(inputs[0], draws, packed.site_design, packed.site_effects)
+    _check_coefficients(inputs[1], draws, packed.visit_design, packed.visit_effects)
     out = Evaluation(
         np.zeros(draws),
         np.zeros((draws, occupancy.shape[1] * gradient)),

@@ -1,8 +1,6 @@
 """The fused kernel as a PyTensor operation, with its gradient, batching and numba form."""
 
 from collections.abc import Callable, Sequence
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +9,8 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.graph.replace import _vectorize_node
 
-from occuprior.likelihood.kernel import accumulate, evaluate
-from occuprior.likelihood.packing import Packed
+from occuprior.likelihood.caching import source_digest
+from occuprior.likelihood.kernel import Packed, accumulate, evaluate
 
 
 class FusedLikelihood(Op):
@@ -60,8 +58,7 @@ def register_numba() -> None:
     """Teach PyTensor's numba back end the operation. Importing that back end is slow."""
     from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
-    sources = (Path(__file__).with_name(f"{name}.py") for name in ("op", "kernel", "simd"))
-    key = sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    key = source_digest(__name__)
 
     @register_funcify_and_cache_key(FusedLikelihood)
     def funcify(op: FusedLikelihood, **_: Any) -> tuple[Callable[..., Any], str]:

@@ -1,33 +1,15 @@
 """Collapse duplicate visits and sites, and lay the rest out for the kernel."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from occuprior.design import ModelData, Rows
+from occuprior.design import Design, ModelData, Rows
+from occuprior.errors import OccupriorError
+from occuprior.likelihood.kernel import Packed
 
 _BLOCK_CELLS = 1536  # visits in a block, so that its logits stay in the first-level cache
-
-
-class Packed(NamedTuple):
-    """Distinct sites in blocks. A block's visits are stored by visit, then by site.
-
-    Design matrices are transposed, with the offset as their last row. Detection rows are
-    multiplied by `visit_sign`, +1 for a detection and −1 for a miss, so that every visit
-    contributes log σ(logit). Padding has a count of zero.
-    """
-
-    blocks: np.ndarray  # first site, sites, first visit, visits per site, has counts above 1
-    site_design: np.ndarray
-    site_effects: np.ndarray  # positions of each site's random intercepts among the coefficients
-    site_count: np.ndarray
-    site_detected: np.ndarray
-    visit_design: np.ndarray
-    visit_effects: np.ndarray
-    visit_count: np.ndarray
-    visit_sign: np.ndarray
 
 
 def _label(columns: Iterable[np.ndarray], size: int) -> np.ndarray:
@@ -51,8 +33,36 @@ def _columns(rows: Rows) -> list[np.ndarray]:
 
 def effect_positions(rows: Rows, levels: Iterable[int]) -> np.ndarray:
     """Index each row's random intercepts in the vector of coefficients followed by effects."""
+    levels = list(levels)
+    if rows.groups.shape[1] != len(levels) or ((rows.groups < 0) | (rows.groups >= levels)).any():
+        raise OccupriorError(
+            "The rows have a group for which the design has no random intercept. "
+            "Carry a model to other data with model.with_survey(survey)."
+        )
     starts = np.cumsum([rows.values.shape[1], *levels])[:-1]
     return rows.groups + starts
+
+
+def _check_alignment(data: ModelData) -> None:
+    """Refuse parts that do not belong together, since the kernel checks no index."""
+
+    def fits(design: Design, rows: Rows, size: int) -> bool:
+        shape = size, len(design.terms)
+        return rows.values.shape == shape and len(rows.offset) == len(rows.groups) == size
+
+    sites, visits = len(data.sites), len(data.y)
+    steps = np.diff(data.visit_site, prepend=-1, append=sites)
+    if not (
+        fits(data.occupancy, data.occupancy_rows, sites)
+        and fits(data.detection, data.detection_rows, visits)
+        and len(data.visit_site) == visits
+        and steps[0] == steps[-1] == 1
+        and ((steps == 0) | (steps == 1)).all()
+    ):
+        raise OccupriorError(
+            "The model's designs, sites and visits do not belong together. "
+            "Make them with occuprior.design.prepare."
+        )
 
 
 def _spread(values: np.ndarray, source: np.ndarray, place: np.ndarray, size: int) -> np.ndarray:
@@ -75,6 +85,7 @@ def _blocks(depths: np.ndarray) -> np.ndarray:
 
 def pack(data: ModelData) -> tuple[Packed, np.ndarray]:
     """Return the packed survey, and the place in it of each of `data.sites`."""
+    _check_alignment(data)
     sites, site_of = len(data.sites), data.visit_site
     kind = _label([*_columns(data.detection_rows), data.y], len(data.y))
     kinds = int(kind.max()) + 1

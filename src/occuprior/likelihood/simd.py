@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
+
+from occuprior.likelihood.caching import cached_jit
 
 # No "nnan" or "ninf": a coefficient that has overflowed must not give a plausible number.
 OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
@@ -21,10 +22,7 @@ _TWO_TO_52_BITS = 0x4330000000000000
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile on first use, without the GIL, and keep the result on disk if a folder allows it."""
-    dispatcher = njit(nogil=True, **OPTIONS)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        dispatcher.enable_caching()
-    return dispatcher
+    return cached_jit(function, nogil=True, **OPTIONS)
 
 
 @intrinsic
@@ -70,3 +68,11 @@ def log(x: float) -> float:
     even = c[0] + s4 * (c[2] + s4 * (c[4] + s4 * (c[6] + s4 * c[8])))
     odd = c[1] + s4 * (c[3] + s4 * (c[5] + s4 * (c[7] + s4 * c[9])))
     return exponent * _LN2 + s * (even + s2 * odd)
+
+
+@compiled
+def expit_in_place(values: np.ndarray) -> None:
+    """Apply the inverse logit to a vector. NaN stays NaN."""
+    for i in range(len(values)):
+        tail = decay(values[i])
+        values[i] = (tail if values[i] < 0 else 1.0 + 0.0 * values[i]) / (1 + tail)

@@ -14,7 +14,7 @@ from occuprior.design.assignment import SUBMODELS
 from occuprior.errors import OccupriorError
 from occuprior.likelihood.kernel import evaluate
 from occuprior.likelihood.packing import effect_positions
-from occuprior.likelihood.simd import compiled, decay
+from occuprior.likelihood.simd import expit_in_place
 from occuprior.results.parameters import design_of
 from occuprior.threads import split
 
@@ -62,17 +62,10 @@ def summarise(draws: Array, level: float = 0.95) -> dict[str, Array]:
     return {"mean": mean, "sd": sd, "lower": lower, "median": median, "upper": upper}
 
 
-@compiled
-def _expit(values: Array) -> None:
-    for i in range(len(values)):
-        tail = decay(values[i])
-        values[i] = (tail if values[i] < 0 else 1.0 + 0.0 * values[i]) / (1 + tail)
-
-
 def to_probability(logits: Array) -> Array:
     """Apply the inverse logit, in place if the array allows. Several times faster than SciPy's."""
     logits = np.require(logits, float, ["C", "W"])
-    _expit(logits.reshape(-1))
+    expit_in_place(logits.reshape(-1))
     return logits
 
 
