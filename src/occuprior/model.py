@@ -12,6 +12,7 @@ import pandas as pd
 from occuprior.arguments import settle_seed, whole_number
 from occuprior.design import ModelData, prepare
 from occuprior.design.assignment import SUBMODELS, SubmodelPriors, assign, read_priors
+from occuprior.design.grouping import inestimable_groupings
 from occuprior.display import Block, Displayed
 from occuprior.errors import ConvergenceWarning, DataWarning, OccupriorError, suggest, warn
 from occuprior.inference.maximum import maximise
@@ -98,8 +99,20 @@ class OccupancyModel(Displayed):
         return twin
 
     def with_survey(self, survey: Survey) -> Self:
-        """Return the model for another survey, keeping its scaling, knots, levels and priors."""
-        data = prepare(survey, designs=(self.data.occupancy, self.data.detection))
+        """Return the model for another survey, keeping its scaling, knots, levels and priors.
+
+        Parameters
+        ----------
+        survey : Survey
+            A site or visit that lacks a covariate of the model is left out, with a warning. A
+            random intercept gains the groups that are new; a new level of a factor is an error.
+
+        Returns
+        -------
+        OccupancyModel
+        """
+        occupancy, detection = (design_of(self.data, name) for name in SUBMODELS)
+        data = prepare(survey, designs=(occupancy, detection))
         return self.from_data(survey, data, self._given)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -133,6 +146,13 @@ class OccupancyModel(Displayed):
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What these data cannot tell apart, in plain words."""
+        notes = list(self._confounding())
+        for name in SUBMODELS:
+            rows, unit = self.data.rows(name), self.data.unit(name)
+            notes += inestimable_groupings(design_of(self.data, name), rows, unit)
+        return tuple(notes)
+
+    def _confounding(self) -> tuple[str, ...]:
         detections = np.bincount(self.data.visit_site, self.data.y)
         if not detections.any():
             cause = "The species was never detected, so the data cannot tell absence (low ψ) from "

@@ -93,7 +93,7 @@ def test_the_surveys_own_visit_column_wins():
 def test_remembered_designs_are_reused_without_checks():
     first = prepare(survey(), "~ forest", "~ wind + visit")
     part = with_wind(2, 0, NA).subset(["C"])
-    data = prepare(part, designs=(first.occupancy, first.detection))
+    data = prepare(part, designs=(first.occupancy, first.detection), quiet=True)
     np.testing.assert_array_equal(data.occupancy_rows.values, first.occupancy_rows.values[[1]])
     np.testing.assert_array_equal(data.detection_rows.values, first.detection_rows.values[3:5])
 

@@ -45,6 +45,14 @@ class ModelData(Displayed):
     visit_column: Codes
     y: NDArray[np.int8]
 
+    def rows(self, submodel: str) -> Rows:
+        """Return the design rows of the submodel with this name."""
+        return {"occupancy": self.occupancy_rows, "detection": self.detection_rows}[submodel]
+
+    def unit(self, submodel: str) -> str:
+        """Return what a row of the submodel with this name stands for."""
+        return {"occupancy": "site", "detection": "visit"}[submodel]
+
     def _blocks(self) -> Sequence[Block]:
         title = f"{len(self.sites):,} sites and {len(self.y):,} visits in the likelihood"
         return [title, *self.occupancy._blocks(), *self.detection._blocks()]
@@ -133,6 +141,8 @@ def prepare(
     detection: str = "~ 1",
     standardize: bool = True,
     designs: tuple[Design, Design] | None = None,
+    *,
+    quiet: bool = False,
 ) -> ModelData:
     """Apply a formula for each submodel to a survey.
 
@@ -147,7 +157,13 @@ def prepare(
         Centre and scale continuous covariates, as far as that leaves the model the same.
     designs : (Design, Design), optional
         Remembered designs for occupancy and detection. They take the place of the formulas and
-        of `standardize`; nothing is learned, checked for collinearity or warned about.
+        of `standardize`; they gain new groups, but nothing else is learned or checked for rank.
+    quiet : bool
+        Give no warning about what is left out.
+
+    Returns
+    -------
+    ModelData
 
     Examples
     --------
@@ -188,7 +204,7 @@ def prepare(
     if not len(cells):
         cause = _report(y, usable, site_gaps, visit_gaps, survey) if left_out else "None was made."
         raise SurveyError(f"No visit is left to fit. {cause}")
-    if left_out and not designs:
+    if left_out and not quiet:
         warn(_report(y, usable, site_gaps, visit_gaps, survey), DataWarning)
     counts = usable.sum(1)
     sites = np.flatnonzero(counts)
@@ -203,7 +219,8 @@ def prepare(
     def build(i: int, submodel: str, at: Codes, name: Callable[[int], str]) -> tuple[Design, Rows]:
         used = {key: c if len(c) == len(at) else c.iloc[at] for key, c in columns[submodel].items()}
         if designs:
-            return designs[i], designs[i].apply(used, len(at), name)
+            design = designs[i].with_groups(used, len(at))
+            return design, design.apply(used, len(at), name)
         return Design.learn(submodel, formulas[submodel], standardize, used, len(at), name)
 
     by_site, site_rows = build(0, "occupancy", sites, name_site)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -242,6 +242,17 @@ class Design(Displayed):
         for j, node in enumerate(self._parsed.groupings):
             groups[:, j] = table.grouping(node)
         return Rows(values, offset, groups, ~table.failed)
+
+    def with_groups(self, columns: dict[str, pd.Series], size: int) -> Self:
+        """Return the design with any new groups in these columns added after the known ones."""
+        table = Table(columns, size, str, self._memory)
+        groups = {
+            node.text: self._memory.groups[node.text] + table.new_groups(node)
+            for node in self._parsed.groupings
+        }
+        if groups == self._memory.groups:
+            return self
+        return replace(self, _memory=replace(self._memory, groups=groups))
 
     def apply(
         self,

@@ -152,6 +152,12 @@ class Table:
         positions[new] = len(known) + np.arange(new.sum())
         return positions[codes]
 
+    def new_groups(self, node: Node) -> list[str]:
+        """Return the groups that occur here but are not remembered."""
+        _, found = self._labels(node)
+        positions = _positions(self.memory.groups[node.text], found)
+        return [group for group, position in zip(found, positions, strict=True) if position < 0]
+
     def _labels(self, node: Node) -> tuple[Codes, list[str]]:
         """Return codes and the levels that occur: a Categorical's in its order, others sorted."""
         column = self.columns[str(node.value)] if node.kind == "column" else self.numbers(node)

@@ -21,7 +21,7 @@ from occuprior.survey import Survey
 def _model(designs: list, survey: Survey, given: dict, in_force: dict) -> OccupancyModel:
     """Rebuild a model, writing out as given any default prior that has changed since."""
     occupancy, detection = map(Design.from_dict, designs)
-    data = prepare(survey, designs=(occupancy, detection))
+    data = prepare(survey, designs=(occupancy, detection), quiet=True)
     model, pinned = OccupancyModel.from_data(survey, data, given), {}
     for name, now in model.submodel_priors.items():
         coefficients, scales = in_force[name]
