@@ -1,0 +1,43 @@
+"""A case's posterior by the reference sampler, and how far a fit is from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+from exact import allowed
+
+from audit.parallel_tempering import rounds
+
+LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
+ENOUGH = 8000  # effective draws: four times the number on which the tolerance is based
+
+
+class Reference(NamedTuple):
+    """The share of draws below five quantiles of each coefficient, of mean ψ and of mean p."""
+
+    quantiles: np.ndarray
+    shares: np.ndarray  # not the levels, where mean ψ has an atom
+    ess: float  # the lowest among the shares
+    seconds: float
+
+
+def reference(problem, seconds, seed=1):
+    """Sample until the last two rounds together are precise enough, or the time is up."""
+    before = None
+    for chain, spent in rounds(problem, seed):
+        if len(chain) >= 6400:
+            both = np.vstack([before, chain])
+            values = problem.quantities(both[:: 1 + len(both) // 60_000])
+            quantiles = np.quantile(values, LEVELS, axis=0)
+            below = values[: len(values) // 3 * 3].T < quantiles[..., None]
+            thirds = below[below.any(axis=-1)].reshape(-1, 3, len(values) // 3)
+            ess = float(array_stats.ess(1.0 * thirds, method="mean").min())
+            if ess >= ENOUGH or 2 * spent > seconds:
+                return Reference(quantiles, below.mean(axis=-1), ess, spent)
+        before = chain
+
+
+def error(problem, answer, draws):
+    """Return the largest error of these draws, as a multiple of the tolerance."""
+    shares = (problem.quantities(draws).T < answer.quantiles[..., None]).mean(axis=-1)
+    return float((np.abs(shares - answer.shares) / allowed(answer.shares)).max())
