@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 
 from occuprior import __version__
 from occuprior.errors import OccupriorError
-from occuprior.report.output import writable
+from occuprior.files import check_writable
+from occuprior.report.output import REPORT
 from occuprior.report.text import printable
 
 # The options of read_survey: for each, what it takes and its help. "..." marks a list.
@@ -96,6 +97,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--occupancy", default="~ 1", metavar="FORMULA", help="such as '~ ele + I(ele^2)'")
     add("--detection", default="~ 1", metavar="FORMULA", help="such as '~ date + (1 | observer)'")
     add("-o", "--output", default="report.html", metavar="PAGE", help="default: %(default)s")
+    add("--overwrite", action="store_true", help="replace PAGE even if it is not a report")
     add(
         "--prior",
         action="append",
@@ -198,7 +200,10 @@ def _report(arguments: argparse.Namespace) -> None:
     page = Path(arguments.output).expanduser()
     if page.is_file() and any(p.is_file() and p.samefile(page) for p in _inputs(arguments)):
         raise OccupriorError(f"{page} is an input file. Choose another name with -o.")
-    writable(arguments.output)
+    try:
+        check_writable(arguments.output, REPORT, arguments.overwrite)
+    except OccupriorError as error:
+        raise OccupriorError(str(error).replace("overwrite=True", "--overwrite")) from None
 
     import occuprior as op
 
@@ -218,6 +223,7 @@ def _report(arguments: argparse.Namespace) -> None:
         seed=arguments.seed,
         title=arguments.title or f"Occupancy report: {Path(arguments.file).name}",
         sensitivity=arguments.sensitivity or not arguments.no_sensitivity,
+        overwrite=arguments.overwrite,
     )
     print(f"Wrote {printable(arguments.output)}")
 

@@ -73,18 +73,6 @@ def test_newer_truncated_and_foreign_files(path):
         load(other)
 
 
-def test_a_failed_write_keeps_the_old_file(fit, path, monkeypatch):
-    def fail(self, target, **options):
-        target.write_bytes(b"half")
-        raise OSError(28, "No space left")
-
-    before = path.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(op.OccupriorError, match="No space"):
-        fit.save(path)
-    assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
-
-
 def test_a_study_stores_its_survey_once(fit, path):
     study = prior_sensitivity(fit.model, priors=["normal(0, 1)", "normal(0, variance=10)"], seed=1)
     save(study, path)

@@ -1,29 +1,20 @@
-"""Put a page on disk without harming anything else."""
+"""How a report is told from someone's own page."""
 
 import os
 from pathlib import Path
 
-from occuprior.errors import OccupriorError
-from occuprior.results.saving import draft_for, file_path, replacing
+from occuprior.files import FileKind
 
 _OPENING = b"<!doctype html"
+_SIGNATURE = b"<footer>Written by occuprior "  # every release's pages must keep this
+_TAIL = 2000  # bytes
 
 
-def writable(path: str | os.PathLike[str]) -> Path:
-    """Return where a page will go, or say now why it cannot."""
-    target = file_path(path)
-    with draft_for(path):
-        if target.exists():
-            with target.open("r+b") as file:
-                if file.read(len(_OPENING)).lower() not in (b"", _OPENING):
-                    raise OccupriorError(
-                        f"Cannot write {path}: it exists and is not an HTML page, so it may hold "
-                        "data. Choose another name."
-                    )
-    return target
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        opening = file.read(len(_OPENING))
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, 0))
+        return opening == _OPENING and _SIGNATURE in file.read()
 
 
-def replace(target: Path, page: str) -> None:
-    """Write the page. An earlier one stays until the new one is complete."""
-    with replacing(target) as draft:
-        draft.write_text(page, encoding="utf-8")
+REPORT = FileKind("a report", _is_report)

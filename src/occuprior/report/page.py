@@ -13,6 +13,7 @@ from occuprior import __version__
 from occuprior.arguments import settle_seed
 from occuprior.design.assignment import SUBMODELS
 from occuprior.errors import OccupriorError, OccupriorWarning, listing
+from occuprior.files import check_writable, write_file
 from occuprior.model import OccupancyModel
 from occuprior.report import figures, output, text
 from occuprior.report.analysis import (
@@ -196,6 +197,7 @@ def write_report(
     title: str = "Occupancy report",
     sensitivity: Any = True,
     progress: bool = True,
+    overwrite: bool = False,
 ) -> Path:
     """Write the estimates, priors, sensitivity, effects, checks and methods as one HTML file.
 
@@ -207,8 +209,7 @@ def write_report(
     model : OccupancyModel or Fit
         A model is fitted first. A fit is shown as it is.
     path : str or Path
-        An HTML page that is there already is replaced once the new one is complete. Any other
-        file is left alone.
+        An earlier report is replaced once the new one is complete.
     seed : int, optional
         The same seed gives the same page. By default a fit's own.
     title : str
@@ -218,6 +219,8 @@ def write_report(
         or just one with random intercepts.
     progress : bool
         Show a bar during steps that take more than two seconds.
+    overwrite : bool
+        Replace a file that is not a report too.
 
     Returns
     -------
@@ -234,7 +237,7 @@ def write_report(
     """
     if not isinstance(model, OccupancyModel | Fit):
         raise OccupriorError(f"Expected an OccupancyModel or a Fit, not {type(model).__name__}.")
-    target = output.writable(path)
+    target = check_writable(path, output.REPORT, overwrite)
     seed = model.seed if seed is None and isinstance(model, Fit) else settle_seed(seed)
     with recording() as caught:
         found = analyse(model, seed, sensitivity, progress)
@@ -254,7 +257,8 @@ def write_report(
             if issubclass(kind, OccupriorWarning) and m not in joined
         ),
     ]
-    output.replace(target, _render(contents | {"title": title, "notes": dict.fromkeys(notes)}))
+    page = _render(contents | {"title": title, "notes": dict.fromkeys(notes)})
+    write_file(target, page.encode(), output.REPORT, overwrite)
     for message, kind in raised.items():
         if not issubclass(kind, DeprecationWarning | ResourceWarning):
             warnings.warn(message, kind, stacklevel=2)

@@ -7,11 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import h5py
 import xarray as xr
 
 from occuprior import __version__
 from occuprior.errors import OccupriorError, PriorError
-from occuprior.results.saving import file_path, replacing
+from occuprior.files import FileKind, check_writable, file_path, write_file
 from occuprior.storage.kinds import HOME
 from occuprior.storage.reading import Reader
 from occuprior.storage.writing import Writer
@@ -29,11 +30,29 @@ def _encoding(variable: xr.Variable) -> dict[str, Any]:
     return packed | ({"dtype": "S1"} if variable.dtype.kind in "OUT" else {})
 
 
-def save(result: Any, path: str | os.PathLike[str]) -> None:
+def _is_saved_result(path: Path) -> bool:
+    try:
+        with h5py.File(path) as file:
+            return "occuprior_format" in file.attrs
+    except OSError:  # not HDF5, or too damaged to tell whose it is
+        return False
+
+
+SAVED_RESULT = FileKind("a saved result", _is_saved_result)
+
+
+def save(result: Any, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write a fit, an MLE, a model or a study, or a dict of them, to one NetCDF file.
 
-    The root of a fit's file is its ArviZ data. An existing file is replaced only once the new one
-    is complete.
+    The root of a fit's file is its ArviZ data.
+
+    Parameters
+    ----------
+    result : Fit, MLE, OccupancyModel, study or dict
+    path : str or Path
+        An earlier saved result is replaced once the new one is complete.
+    overwrite : bool
+        Replace any other file too.
 
     Examples
     --------
@@ -44,6 +63,7 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/fit.nc").predict().equals(fit.predict())
     True
     """
+    check_writable(path, SAVED_RESULT, overwrite)
     writer = Writer(result)
     contents = json.dumps({"root": writer.encode(result), "objects": writer.objects})
     writer.groups[HOME] = xr.Dataset(writer.arrays, attrs={"contents": contents})
@@ -58,8 +78,9 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
         node.path: {n: _encoding(v) for n, v in node.to_dataset(inherit=False).variables.items()}
         for node in tree.subtree
     }
-    with replacing(path) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
+    # Copied, because Python 3.12 can crash when it collects a traceback that holds xarray's view.
+    content = bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+    write_file(path, content, SAVED_RESULT, overwrite)
 
 
 def _read(path: Path) -> Any:

@@ -287,11 +287,19 @@ class Survey(Displayed):
 
         return long_table(self)
 
-    def to_csv(self, path: Any) -> None:
-        """Write the wide table, with text marked to stay text, also in a spreadsheet."""
+    def to_csv(self, path: Any, *, overwrite: bool = False) -> None:
+        """Write the wide table, with text marked to stay text, also in a spreadsheet.
+
+        Parameters
+        ----------
+        path : str, Path or open file
+            A table that `to_csv` wrote earlier is replaced once the new one is complete.
+        overwrite : bool
+            Replace any other file too.
+        """
         from occuprior.survey.export import write_csv
 
-        write_csv(self, path)
+        write_csv(self, path, overwrite)
 
     def summary(self) -> pd.Series:
         """Count sites, visits, detections and gaps. Naive occupancy is among surveyed sites."""

@@ -1,12 +1,17 @@
 """Surveys as tables that read back the same."""
 
+import csv
 import re
+from codecs import BOM_UTF8
+from io import TextIOBase
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from occuprior.errors import SurveyError
+from occuprior.errors import OccupriorError, SurveyError
+from occuprior.files import FileKind, file_path, write_file
 from occuprior.survey.cells import as_text
 from occuprior.survey.container import Survey
 from occuprior.survey.dates import DATE
@@ -14,6 +19,8 @@ from occuprior.survey.headers import TOTALS
 from occuprior.survey.table import MISSING
 
 _FORMULA = r"[-=+@]"
+_SITE_NAMES = ("site", "site_id", "station")
+_ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar")
 
 
 def _detections(values: np.ndarray) -> Any:
@@ -28,7 +35,7 @@ def _free(survey: Survey, *names: str) -> str:
 
 def wide_table(survey: Survey) -> pd.DataFrame:
     """Lay out IDs, site covariates, y.1, … and name.1, …."""
-    site = _free(survey, "site", "site_id", "station")
+    site = _free(survey, *_SITE_NAMES)
     y = _free(survey, "y", "detected") if "y" in survey._by_visit else "y"
     columns = [(site, survey.sites.array)]
     columns += [(name, column.array) for name, column in survey._by_site.items()]
@@ -65,7 +72,7 @@ def long_table(survey: Survey) -> pd.DataFrame:
     return frame
 
 
-def write_csv(survey: Survey, path: Any) -> None:
+def _csv_text(survey: Survey) -> str:
     """Put apostrophes before text that would otherwise turn into a formula, a number or a gap."""
 
     def marked(column: pd.Series, is_id: bool = False) -> Any:
@@ -85,8 +92,47 @@ def write_csv(survey: Survey, path: Any) -> None:
     by_visit = {name: marked(column) for name, column in survey._by_visit.items()}
     frame = wide_table(Survey(survey._y, by_site, by_visit, survey.visits))
     frame.columns = [f"'{name}" if re.match(_FORMULA, name) else name for name in frame]
+    return frame.to_csv(index=False, lineterminator="\n")
+
+
+def _has_our_layout(path: Path) -> bool:
+    """Say whether a file is laid out as `write_csv` does it, since CSV has no room for a mark.
+
+    Excel ends its lines otherwise; R and pandas by default write no byte-order mark.
+    """
+    openings = tuple(BOM_UTF8 + f"{name},".encode() for name in _SITE_NAMES)
+    with path.open("rb") as file:
+        first_line = file.readline(1_000_000)
+    if not first_line.startswith(openings) or first_line.endswith(b"\r\n"):
+        return False
     try:
-        # Excel needs the byte-order mark to recognise UTF-8.
-        frame.to_csv(path, index=False, encoding="utf-8-sig")
-    except OSError as error:
-        raise SurveyError(f"Cannot write {path}: {error}.") from None
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            header = next(rows := csv.reader(file))
+            stem = "detected." if any(name.startswith("detected.") for name in header) else "y."
+            detections = [j for j, name in enumerate(header) if name.startswith(stem)]
+            return bool(detections) and all(
+                len(row) == len(header) and all(row[j] in ("0", "1", "") for j in detections)
+                for row in rows
+            )
+    except (UnicodeDecodeError, csv.Error):
+        return False
+
+
+def write_csv(survey: Survey, path: Any, overwrite: bool) -> None:
+    """Do the work of `Survey.to_csv`."""
+    text = _csv_text(survey)
+    content = text.encode("utf-8-sig")  # Excel needs the byte-order mark to recognise UTF-8
+
+    def recognises(file: Path) -> bool:
+        # The same table loses nothing by being replaced, whatever its line ends.
+        return _has_our_layout(file) or file.read_text("utf-8-sig", "replace") == text
+
+    if hasattr(path, "write"):
+        path.write(text if isinstance(path, TextIOBase) else content)
+        return
+    try:
+        if file_path(path).suffix.lower() in _ARCHIVES:
+            raise OccupriorError(f"Cannot write {path}: the table is plain text. End it in .csv.")
+        write_file(path, content, FileKind("a survey table", recognises), overwrite)
+    except OccupriorError as error:
+        raise SurveyError(str(error)) from None
