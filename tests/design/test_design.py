@@ -137,7 +137,7 @@ def test_a_yes_no_factor_predicts_for_booleans(answers):
     survey = Survey.from_arrays([[1, 0], [0, 0]], {"burnt": answers})
     new = pd.DataFrame({"burnt": [False, True]})
     assert prepare(survey, "~ burnt").occupancy.rows(new).values[:, 1].tolist() == [0, 1]
-    flipped = prepare(survey, "~ relevel(burnt, ref = TRUE)").occupancy
+    flipped = prepare(survey, "~ relevel(burnt, ref = 'TRUE')").occupancy
     assert flipped.rows(new).values[:, 1].tolist() == [1, 0]
 
 

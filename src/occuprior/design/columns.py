@@ -14,7 +14,7 @@ from itertools import combinations, product
 import numpy as np
 
 from occuprior.design.formula import MAX_COLUMNS, Formula
-from occuprior.design.functions import BASES, MAX_DEGREE, Floats, calls, factor_parts, whole, width
+from occuprior.design.functions import BASES, MAX_DEGREE, Floats, calls, factor_source, whole, width
 from occuprior.design.syntax import Node
 from occuprior.errors import FormulaError
 
@@ -35,7 +35,7 @@ class Column:
 
 def display_name(node: Node) -> str:
     """Return the name of a component in the name of a column."""
-    source = factor_parts(node)[0]
+    source = factor_source(node)
     return str(source.value) if source.kind == "column" else node.text
 
 

@@ -14,6 +14,7 @@ MAX_DEGREE = 8
 MAX_DF = 50
 BASES = ("poly", "bs", "ns", "cr")
 FACTORS = ("factor", "as.factor", "C", "relevel")
+LOGICAL = ("TRUE", "True", "FALSE", "False")
 
 
 def calls(node: Node, *names: str) -> bool:
@@ -59,23 +60,41 @@ def width(node: Node) -> int:
     return whole(node, "df", least + len(knots), least, MAX_DF)
 
 
-def factor_parts(node: Node) -> tuple[Node, list[Node], Node | None]:
-    """Return what a factor is made of, the levels that it lists, and its reference level."""
-    if not calls(node, *FACTORS):
-        return node, [], None
-    source, levels, reference = factor_parts(node.args[0])
-    if chosen := node.option("ref"):
-        reference = chosen.args[0] if calls(chosen, "Treatment") else chosen
-    return source, list(items(node.option("levels"))) or levels, reference
+def factor_source(node: Node) -> Node:
+    """Return what a factor is made of."""
+    return factor_source(node.args[0]) if calls(node, *FACTORS) else node
+
+
+def reference_level(node: Node) -> Node | None:
+    """Return the reference level that this call of a factor function asks for."""
+    chosen = node.option("ref")
+    return chosen.args[0] if chosen and calls(chosen, "Treatment") else chosen
+
+
+def scale_option(node: Node, name: str) -> bool | float:
+    """Return `center` or `scale` as R reads it: whether to learn it, or the number to use."""
+    given = node.option(name)
+    if given is None:
+        return True
+    if given.text in LOGICAL:
+        return bool(given.value)
+    if given.text in ("T", "F"):
+        raise FormulaError(f"In {node.text}, write TRUE or FALSE in full.")
+    least, wanted = (0, "a number above 0") if name == "scale" else (-np.inf, "a number")
+    if given.kind != "number" or not least < float(given.value) < np.inf:
+        raise FormulaError(f"In {node.text}, {name} must be TRUE, FALSE or {wanted}.")
+    return float(given.value)
 
 
 def check_term(node: Node) -> Node:
     """Refuse a component whose functions are misused, before any data are touched."""
     inner = node
     if calls(node, *FACTORS):
-        inner, levels, reference = factor_parts(node)
-        if any(n and n.kind not in ("number", "text") for n in (*levels, reference)):
-            raise FormulaError(f'In {node.text}, put levels in quotes, as in ref = "forest".')
+        while calls(inner, *FACTORS):
+            levels = *items(inner.option("levels")), reference_level(inner)
+            if any(level and level.kind not in ("number", "text") for level in levels):
+                raise FormulaError(f'In {node.text}, put levels in quotes, as in ref = "forest".')
+            inner = inner.args[0]
     elif calls(node, *BASES, "offset"):
         inner = node.args[0]
         if node.value != "offset":
@@ -87,8 +106,8 @@ def check_term(node: Node) -> Node:
         if calls(part, "pmin", "pmax") and not part.options:
             raise FormulaError(f"{part.text} needs two arguments.")
         if calls(part, "scale"):
-            whole(part, "center", 1, 0, 1)
-            whole(part, "scale", 1, 0, 1)
+            scale_option(part, "center")
+            scale_option(part, "scale")
         if (part.kind, part.value) == ("operator", "^"):
             power = part.args[1]
             if power.kind == "number" and abs(float(power.value)) > MAX_DEGREE:

@@ -8,7 +8,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
-from occuprior.design.functions import Floats, basis, factor_parts, items, learn_basis, whole
+from occuprior.design.functions import (
+    FACTORS,
+    LOGICAL,
+    Floats,
+    basis,
+    calls,
+    factor_source,
+    items,
+    learn_basis,
+    reference_level,
+    scale_option,
+)
 from occuprior.design.memory import Memory
 from occuprior.design.syntax import Node, number_text
 from occuprior.errors import FormulaError, listing, suggest
@@ -50,6 +61,20 @@ def _positions(levels: list[str], labels: list[str]) -> Codes:
             if (answer := _ANSWERS.get(labels[i].lower())) is not None:
                 positions[i] = answers.index(answer)
     return positions
+
+
+def _refuse_position(node: Node, reference: Node, levels: list[str]) -> None:
+    """Refuse a bare number that R's relevel would take for the position of another level."""
+    if reference.kind != "number" or reference.value not in range(1, len(levels) + 1):
+        return
+    position, label = int(reference.value), _label(reference.value)
+    if _positions(levels, [label])[0] != position - 1:
+        meant = reference.text.upper() if reference.text in LOGICAL else label
+        raise FormulaError(
+            f"In {node.text}, R would take {reference.text} for the level in position {position}, "
+            f'which is "{levels[position - 1]}", not for a level called "{meant}". Put the level '
+            f"that you mean in quotes. The levels are {listing(levels)}."
+        )
 
 
 def _content(column: pd.Series) -> str:
@@ -115,15 +140,10 @@ class Table:
 
     def factor(self, node: Node) -> Codes:
         """Return each row's position among a factor's levels, the reference being first."""
-        source, listed, reference = factor_parts(node)
+        source = factor_source(node)
         codes, found = self._labels(source)
         if self.learning:
-            wanted = dict.fromkeys(_label(level.value) for level in listed)
-            order = [level for level in wanted if level in found] if listed else found
-            if reference:
-                first = self._known(reference, order, source)
-                order = [first, *(level for level in order if level != first)]
-            self.memory.levels[node.text] = order
+            self.memory.levels[node.text] = order = self._order(node, found)
             if order is found:
                 return codes
         levels = self.memory.levels[node.text]
@@ -137,6 +157,21 @@ class Table:
                 )
             self.failed |= positions[codes] < 0
         return positions[codes]
+
+    def _order(self, node: Node, found: list[str]) -> list[str]:
+        """Put the levels that occur in the order that a factor's calls ask for, inside out."""
+        if not calls(node, *FACTORS):
+            return found
+        order = self._order(node.args[0], found)
+        if listed := items(node.option("levels")):
+            wanted = dict.fromkeys(_label(level.value) for level in listed)
+            order = [level for level in wanted if level in order]
+        if reference := reference_level(node):
+            if node.value == "relevel":
+                _refuse_position(node, reference, order)
+            first = self._known(reference, order, factor_source(node))
+            order = [first, *(level for level in order if level != first)]
+        return order
 
     def grouping(self, node: Node) -> Codes:
         """Return each row's group, numbering new groups on from the known ones."""
@@ -226,10 +261,14 @@ class Table:
     def _scale(self, node: Node) -> Any:
         x = self.numbers(node.args[0])
         if self.learning:
-            centre = x.mean() if whole(node, "center", 1, 0, 1) else 0.0
-            spread = np.sqrt(np.square(x - centre).sum() / max(len(x) - 1, 1))
-            divide = node.value == "scale" and whole(node, "scale", 1, 0, 1) and np.ptp(x)
-            self.memory.transforms[node.text] = [float(centre), float(spread) if divide else 1.0]
+            centre = scale_option(node, "center")
+            if isinstance(centre, bool):
+                centre = float(x.mean()) if centre else 0.0
+            spread = node.value == "scale" and scale_option(node, "scale")
+            if isinstance(spread, bool):
+                root_mean_square = np.sqrt(np.square(x - centre).sum() / max(len(x) - 1, 1))
+                spread = float(root_mean_square) if spread and np.ptp(x) else 1.0
+            self.memory.transforms[node.text] = [centre, spread]
         centre, spread = self.memory.transforms[node.text]
         return (x - centre) / spread
 
