@@ -29,14 +29,15 @@ def test_predictions_follow_the_coefficients(fit, level):
     new = pd.DataFrame({"ele": [500, 500, np.nan, 900], "forest": 30}, list("abcd"))
     coefs = fit.draws.coefficients["occupancy"] @ fit.model.data.occupancy.to_original.T
     psi = expit(coefs @ np.column_stack([np.ones(4), new]).T)
-    expected = pd.DataFrame(summarise(psi, level), new.index)
+    expected = pd.DataFrame(summarise(psi, level), new.index).assign(extrapolated=False)
     pd.testing.assert_frame_equal(fit.predict(new, level=level), expected, rtol=1e-10)
     np.testing.assert_allclose(fit.predict(new, draws=100), psi[::40])
     np.testing.assert_allclose(fit.summary(units="original")["mean"][:3], coefs.mean(0))
     change = fit.contrast("ele", [500, 900], at={"forest": 30})
     assert change["mean"].item() == pytest.approx((psi[:, 3] - psi[:, 0]).mean())
     np.testing.assert_allclose(
-        fit.effect("ele", [900], at={"forest": 30}, level=level), expected[3:]
+        fit.effect("ele", [900], at={"forest": 30}, level=level).astype(float),
+        expected[3:].astype(float),
     )
 
 
@@ -92,7 +93,8 @@ def test_the_mle_in_original_units(fit):
     raw = op.OccupancyModel.from_data(fit.model.survey, data).mle()
     mle = fit.model.mle()
     np.testing.assert_allclose(mle.summary(units="original"), raw.coefficients, rtol=1e-3)
-    at_zero = mle.predict({"ele": 0, "forest": 0})[["estimate", "lower", "upper"]]
+    with pytest.warns(DataWarning, match="extrapolated"):
+        at_zero = mle.predict({"ele": 0, "forest": 0})[["estimate", "lower", "upper"]]
     np.testing.assert_allclose(logit(at_zero.iloc[0]), raw.coefficients.iloc[0, [0, 2, 3]], 1e-3)
     # At the maximum, the score of the intercept equates these two sums.
     assert mle.site_occupancy()["mean"].sum() == pytest.approx(

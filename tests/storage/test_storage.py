@@ -43,9 +43,9 @@ def test_a_fit_comes_back_whole_and_arviz_opens_it(fit, path):
 
 def test_a_new_process_predicts_identically(fit, path):
     code = "import sys; from occuprior.storage import load; "
-    code += "print(load(sys.argv[1]).predict({'x': [0.3, 2]}).values.tolist())"
+    code += "print(load(sys.argv[1]).predict({'x': [0.3, 2]}).to_numpy(float).tolist())"
     out = subprocess.check_output([sys.executable, "-c", code, path])
-    assert json.loads(out) == fit.predict({"x": [0.3, 2]}).values.tolist()
+    assert json.loads(out) == fit.predict({"x": [0.3, 2]}).to_numpy(float).tolist()
 
 
 def test_priors_outlive_a_change_of_defaults(fit, path, monkeypatch):

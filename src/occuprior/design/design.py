@@ -1,7 +1,7 @@
 """The design of one submodel: a formula with all that it learned from the survey."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from occuprior.design.checks import centre_and_scale, check_rank
 from occuprior.design.columns import Layout, display_name, term_name
 from occuprior.design.formula import Formula, blaming, parse
-from occuprior.design.functions import FACTORS, Floats, calls
+from occuprior.design.functions import FACTORS, Floats, calls, factor_source
 from occuprior.design.memory import Memory
+from occuprior.design.syntax import Node
 from occuprior.design.table import Codes, Table
 from occuprior.display import Block, Displayed
 from occuprior.errors import FormulaError, listing, suggest
@@ -300,6 +301,41 @@ class Design(Displayed):
             found.groups,
         )
         return Rows(values, offset, groups, complete)
+
+    def _measured(self, node: Node) -> Iterator[Node]:
+        """Yield the parts of an expression that read a number from the data."""
+        if node.text in self._memory.levels and factor_source(node).kind == "column":
+            return
+        if node.kind == "column" or calls(node, "yday", "hour"):
+            yield node
+            return
+        for part in (*node.args, *(option for _, option in node.options)):
+            yield from self._measured(part)
+
+    def measurements(self, frame: pd.DataFrame) -> dict[str, Floats]:
+        """Return the covariates that are used as numbers, before any scaling or transformation.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            As for `rows`, but factors and groupings may be absent.
+
+        Returns
+        -------
+        dict of arrays
+            By name, with NaN for a gap. A date in `yday` or `hour` counts as that day or hour.
+        """
+        used = *(node for term in self._parsed.terms for node in term), *self._parsed.offsets
+        found = {}
+        for node in {part.text: part for each in used for part in self._measured(each)}.values():
+            name = str(node.value if node.kind == "column" else node.args[0].value)
+            column = self._column(frame, name)
+            known = column.notna().to_numpy()
+            table = Table({name: column[known]}, int(known.sum()), str, self._memory, strict=False)
+            numbers, values = table.numbers(node), np.full(len(frame), np.nan)
+            values[known] = np.where(table.failed, np.nan, numbers)
+            found[name if node.kind == "column" else node.text] = values
+        return found
 
     def _column(self, frame: pd.DataFrame, name: str) -> pd.Series:
         if name in frame.columns:

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from occuprior.errors import OccupriorError, listing
@@ -25,6 +27,7 @@ _MOST_NAMED = 40  # rows that can each have a label
 _MOST_CURVES = 21
 _MOST_MAPS = 16
 _LINES, _MARKERS = ("-", "--", "-.", ":"), "osD^v"
+_OUTSIDE, _HATCH = "Outside the surveyed range", "////"
 
 
 def _text(value: Any) -> str:
@@ -47,9 +50,30 @@ def _label(name: str, table: Any) -> str:
     return f"{name} ({100 * table.attrs.get('level', 0.95):g}% interval)"
 
 
-def _note_held(ax: Axes, table: pd.DataFrame) -> None:
+def _note_held(ax: Axes, table: pd.DataFrame, pad: float | None = None) -> None:
     if held := table.attrs.get("held"):
-        ax.set_title(fill(f"At {_pairs(held)}", 62), loc="left", fontsize="small", color=GREY)
+        title = fill(f"At {_pairs(held)}", 62)
+        if table.attrs.get("extrapolated"):
+            title += f"\n({_OUTSIDE.lower()})"
+        ax.set_title(title, loc="left", fontsize="small", color=GREY, pad=pad)
+
+
+def _extrapolated(table: pd.DataFrame) -> np.ndarray:
+    return (
+        table["extrapolated"].to_numpy() if "extrapolated" in table else np.zeros(len(table), bool)
+    )
+
+
+def _cross_out(ax: Axes, x: Any, y: Any, size: float = 11, colour: str = COLOURS[6]) -> None:
+    """Mark estimates as extrapolated, with one entry for the legend."""
+    if len(x):
+        label = "" if _OUTSIDE in ax.get_legend_handles_labels()[1] else _OUTSIDE
+        ax.plot(x, y, "x", color=colour, markersize=size, clip_on=False, label=label)
+
+
+def _legend_above(ax: Axes) -> None:
+    """Explain the marks where the legend hides nothing."""
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
 
 
 def _intervals(
@@ -64,9 +88,12 @@ def _intervals(
     for i in np.flatnonzero(~np.isfinite(centre)).tolist():
         text = "no estimate" if np.isnan(centre[i]) else f"{'−+'[int(centre[i] > 0)]}∞"
         ax.text(0.02, i, text, transform=ax.get_yaxis_transform(), va="center", color=GREY)
+    if (outside := _extrapolated(table)).any():
+        _cross_out(ax, centre[outside], places[outside])
+        _legend_above(ax)
     ax.set_yticks(places, labels)
     ax.set(ylim=(max(len(table), 1) - 0.4, -0.6), xlabel=_label(name, table))
-    _note_held(ax, table)
+    _note_held(ax, table, 24 if outside.any() else None)  # above the legend
     return figure, ax
 
 
@@ -147,6 +174,7 @@ def plot_effect(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
             places = np.arange(len(x)) + 0.6 * ((i + 0.5) / len(curves) - 0.5)
             ax.vlines(places, curve["lower"], curve["upper"], color=colour, linewidth=1.8)
             ax.plot(places, _centre(curve), marker, color=colour, label=label)
+            _cross_out(ax, places[_extrapolated(curve)], _centre(curve)[_extrapolated(curve)])
             continue
         curve, x = curve.iloc[x.argsort()], x.sort_values()
         ax.fill_between(x, curve["lower"], curve["upper"], color=colour, alpha=0.2, linewidth=0)
@@ -158,9 +186,12 @@ def plot_effect(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
     if table.attrs["discrete"]:
         name_levels(ax, range(len(x)), list(map(_text, x)), own)
         ax.set_xlim(-0.6, len(x) - 0.4)
+    else:
+        outside = table[_extrapolated(table)]
+        _cross_out(ax, outside.index.get_level_values(0), _centre(outside), 11 if dots else 5)
     name = _label(NAMES[table.attrs["quantity"]], table)
     ax.set(xlabel=plain(first), ylabel=name, ylim=(-0.01, 1.01))
-    if others:
+    if others or _extrapolated(table).any():
         ax.legend(frameon=False)
     _note_held(ax, table)
     return figure
@@ -175,9 +206,21 @@ def _ranked(table: pd.DataFrame, name: str, ax: Axes | None) -> Figure:
         ax.vlines(ranks + 1, shown["lower"], shown["upper"], color=COLOURS[5], linewidth=0.8)
         name = _label(name, table)
     ax.plot(ranks + 1, _centre(shown), ".", color=COLOURS[6], markersize=3)
+    if (outside := _extrapolated(shown)).any():
+        _cross_out(ax, ranks[outside] + 1, _centre(shown)[outside], 6, COLOURS[1])
+        _legend_above(ax)
     unit = "Sites" if table.index.name == "site" else "Rows"
     ax.set(xlabel=f"{unit}, from lowest to highest", ylabel=name, ylim=(-0.01, 1.01))
     return figure
+
+
+def _hatch(ax: Axes, mesh: QuadMesh, cells: np.ndarray) -> None:
+    """Hatch some cells of a map. A point at each corner of a cell keeps the outline exact."""
+    corners = np.asarray(mesh.get_coordinates())
+    x, y = (edges.repeat(2)[1:-1] for edges in (corners[0, :, 0], corners[:, 0, 1]))
+    doubled = cells.repeat(2, axis=0).repeat(2, axis=1).astype(np.int8)
+    area = ax.contourf(x, y, doubled, [0.5, 1.5], colors="none", hatches=[_HATCH])
+    area.set(edgecolor=COLOURS[1], linewidth=0.6, rasterized=True)
 
 
 def _maps(grid: xr.Dataset, show: str | None, ax: Axes | None) -> Figure:
@@ -188,6 +231,9 @@ def _maps(grid: xr.Dataset, show: str | None, ax: Axes | None) -> Figure:
     across = [dim for dim in layer.dims if str(dim).lower() in ("x", "lon", "longitude", "easting")]
     layer = layer.transpose(..., *across[:1])
     *outer, up, along = layer.dims
+    outside = np.zeros(layer.shape, bool)
+    if "extrapolated" in grid:
+        outside = grid["extrapolated"].squeeze().transpose(*layer.dims).values
     if (count := layer.size // (layer.sizes[up] * layer.sizes[along])) > _MOST_MAPS:
         raise OccupriorError(f"The grid holds {count:,} maps. Select {_MOST_MAPS} at most.")
     columns = int(np.ceil(count**0.5))
@@ -199,11 +245,18 @@ def _maps(grid: xr.Dataset, show: str | None, ax: Axes | None) -> Figure:
     x, y = (v if v.dtype.kind in "iufM" else list(map(plain, v)) for v in ticks)
     for panel, where in zip(grid_axes, np.ndindex(layer.shape[:-2]), strict=False):
         mesh = panel.pcolormesh(x, y, layer.values[where], vmin=0, vmax=top, rasterized=True)
+        if outside[where].any():
+            _hatch(panel, mesh, outside[where])
         title = _pairs({dim: layer[dim].values[i] for dim, i in zip(outer, where, strict=True)})
         panel.set(xlabel=plain(along), ylabel=plain(up), title=title)
         panel.set_aspect("equal" if across else "auto")
     for panel in grid_axes[count:]:
         panel.remove()
+    if outside.any():
+        key = Patch(facecolor="none", edgecolor=COLOURS[1], hatch=_HATCH, label=_OUTSIDE)
+        grid_axes[count - 1].legend(
+            handles=[key], loc="upper right", bbox_to_anchor=(1, -0.15), frameon=False
+        )
     figure.colorbar(mesh, ax=grid_axes[:count], label=f"{NAMES[grid.attrs['quantity']]} ({show})")
     return figure
 

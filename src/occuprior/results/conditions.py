@@ -8,7 +8,8 @@ import pandas as pd
 
 from occuprior.design.assignment import SUBMODELS
 from occuprior.errors import OccupriorError, listing, suggest
-from occuprior.results.newdata import survey_frame
+from occuprior.results.extrapolation import SurveyedRange
+from occuprior.results.newdata import fitted_frame
 from occuprior.results.parameters import design_of
 from occuprior.results.predictor import fixed_variables
 
@@ -44,12 +45,9 @@ class Conditions:
     """A submodel's covariates at the sites or visits in the likelihood."""
 
     def __init__(self, model: "OccupancyModel", submodel: str) -> None:
-        data, self.design = model.data, design_of(model.data, submodel)
-        used = data.sites
-        if submodel == "detection":
-            used = used[data.visit_site] * len(model.survey.visits) + data.visit_column
-        frame = survey_frame(model.survey, self.design, self.design.variables)
-        self.observed = frame.reset_index(drop=True).iloc[used]
+        self.design = design_of(model.data, submodel)
+        self.observed = fitted_frame(model.survey, model.data, submodel)
+        self.range = SurveyedRange(model.survey, model.data, submodel)
         self._fixed = fixed_variables(self.design)
 
     @classmethod

@@ -89,6 +89,7 @@ def effect(
     frame = index.to_frame(index=False).assign(**held)
     columns = estimate(submodel, frame, conditions.typical(at, names))
     table = pd.DataFrame(columns, index if len(names) > 1 else index.get_level_values(0))
+    table["extrapolated"] = conditions.range.mark(frame, quiet=False)
     discrete = conditions.is_discrete(names[0])
     table.attrs.update(quantity=QUANTITY[submodel], held=held, discrete=discrete)
     return table
@@ -131,5 +132,9 @@ def contrast(
         summarise(differences, level) | {"prob_positive": (differences > 0).mean(axis=0)},
         pd.MultiIndex.from_tuples(pairs, names=["from", "to"]),
     )
+    # Rows as they were surveyed lie within the range, so any one of them stands for all.
+    ends = pd.concat([rows.iloc[:1].assign(**held | {covariate: v}) for v in values])
+    outside = dict(zip(values, conditions.range.mark(ends, quiet=False), strict=True))
+    table["extrapolated"] = [outside[first] or outside[second] for first, second in pairs]
     table.attrs.update(quantity=QUANTITY[submodel], covariate=covariate, held=held, level=level)
     return table

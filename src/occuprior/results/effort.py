@@ -21,17 +21,18 @@ MOST_VISITS = 10_000
 _NEVER = 10**9  # visits
 
 
-def _logits(fit: FitBase, submodel: str, at: Any) -> tuple[Array, dict[str, Any]]:
-    """Return draws of the logit at typical conditions, and those conditions."""
+def _logits(fit: FitBase, submodel: str, at: Any) -> tuple[Array, dict[str, Any], bool]:
+    """Return draws of the logit at typical conditions, those, and whether they are extrapolated."""
     check_names(list(at := read_at(at)), variables_of(fit.model), "The model")
     conditions = Conditions(fit.model, submodel)
     predictor, held = (
         Predictor.of(fit, submodel, typical=conditions.typical(at)),
         conditions.held(at),
     )
-    found, names = predictor.read(pd.DataFrame(held, index=[0]))
+    found, names = predictor.read(frame := pd.DataFrame(held, index=[0]))
     predictor.announce()
-    return predictor.logits(found.rows, names)[0], held
+    outside = conditions.range.mark(frame, quiet=False).item()
+    return predictor.logits(found.rows, names)[0], held, outside
 
 
 def _probability(name: str, value: Any) -> float:
@@ -47,13 +48,15 @@ def cumulative_detection(fit: FitBase, visits: Any, at: Any, level: float) -> pd
     if len(visits[: MOST_VISITS + 1] if isinstance(visits, range) else visits) > MOST_VISITS:
         raise OccupriorError(f"Ask for at most {MOST_VISITS:,} numbers of visits.")
     index = pd.Index([whole_number("visits", k, 1) for k in visits], name="visits")
-    logits, held = _logits(fit, "detection", at)
+    logits, held, outside = _logits(fit, "detection", at)
     counts, log_miss = index.to_numpy(float), log_expit(-logits)
     values = summarise_rows(
         lambda part: -np.expm1(np.outer(counts[part], log_miss)), len(counts), len(logits), level
     )
     table = pd.DataFrame(values.T, index, list(COLUMNS))
-    table.attrs.update(quantity="p_star", held=held, level=level, discrete=False)
+    table.attrs.update(
+        quantity="p_star", held=held, level=level, discrete=False, extrapolated=outside
+    )
     return table
 
 
@@ -65,10 +68,10 @@ def _fewest(enough: Callable[[int], bool]) -> float:
 def visits_needed(fit: FitBase, confidence: float, at: Any, psi: Any, level: float) -> pd.DataFrame:
     """Do the work of `Fit.visits_needed`."""
     confidence, levels = _probability("confidence", confidence), interval_levels(level)
-    detection, held = _logits(fit, "detection", at)
+    detection, held, outside = _logits(fit, "detection", at)
     if psi is None:
-        occupancy, site = _logits(fit, "occupancy", at)
-        held = site | held
+        occupancy, site, site_outside = _logits(fit, "occupancy", at)
+        held, outside = site | held, outside or site_outside
     else:
         occupancy = np.full(len(detection), logit(_probability("psi", psi)))
     log_miss, log_psi = log_expit(-detection), log_expit(occupancy)
@@ -91,5 +94,5 @@ def visits_needed(fit: FitBase, confidence: float, at: Any, psi: Any, level: flo
     table = pd.DataFrame(
         list(rows.values()), pd.Index(list(rows), name="sure that"), ["visits", *COLUMNS[2:]], float
     )
-    table.attrs.update(confidence=confidence, held=held, level=level)
+    table.attrs.update(confidence=confidence, held=held, level=level, extrapolated=outside)
     return table

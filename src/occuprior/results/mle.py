@@ -15,6 +15,7 @@ from occuprior.errors import listing
 from occuprior.inference.maximum import RIVAL, Maximum
 from occuprior.results import presence, wald
 from occuprior.results.draws import Draws
+from occuprior.results.extrapolation import SurveyedRange, mark_sites
 from occuprior.results.parameters import design_of, parameter_index
 from occuprior.results.predictions import Estimates
 from occuprior.results.predictor import QUANTITY, Predictor, new_data
@@ -125,11 +126,15 @@ class MLE(Estimates, Saved, Displayed):
         """Predict ψ or p for the data that `Fit.predict` takes: estimate, se, lower and upper.
 
         The SE is by the delta method, and the interval is a Wald interval of the logit. What the
-        data leave open is NaN.
+        data leave open is NaN. `extrapolated` marks what lies outside the surveyed range.
         """
         new, strict = new_data(self.model, data, submodel)
         values = self._probabilities(submodel, new.frame, level, strict)
-        return new.summaries(values, wald.COLUMNS, {"quantity": QUANTITY[submodel], "level": level})
+        surveyed = SurveyedRange(self.model.survey, self.model.data, submodel)
+        outside = surveyed.mark(new.frame, new.predicted(values[0]), quiet=data is None)
+        return new.summaries(
+            values, wald.COLUMNS, outside, {"quantity": QUANTITY[submodel], "level": level}
+        )
 
     def _estimate(
         self, level: float, submodel: str, frame: pd.DataFrame, typical: list[str]
@@ -149,7 +154,8 @@ class MLE(Estimates, Saved, Displayed):
         table = presence.site_occupancy(*self._at_point(), 0.95)
         if np.isnan(self.probabilities["psi"]):
             table["mean"] = table["mean"].where(table["detected"])
-        return table[["mean", "detected", "visits_used"]]
+        table = table[["mean", "detected", "visits_used"]]
+        return mark_sites(table, self.model.survey, self.model.data, "occupancy")
 
     def sites_occupied(self) -> pd.Series:
         """Return the expected number and share of surveyed sites that are occupied."""

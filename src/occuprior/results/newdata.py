@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from occuprior.design import Design
+from occuprior.design import Design, ModelData
 from occuprior.design.data import covariate_table
 from occuprior.errors import OccupriorError
 from occuprior.results.draws import Array
+from occuprior.results.parameters import design_of
 from occuprior.survey import Survey
 
 MOST_ROWS = 50_000_000
@@ -24,18 +25,29 @@ class NewData:
     frame: pd.DataFrame
     grid: xr.DataArray | None = None
 
-    def summaries(self, values: Array, names: Sequence[str], attrs: dict[str, Any]) -> Any:
-        """Label an array shaped (name, row)."""
+    def predicted(self, values: Array) -> Array:
+        """Say which rows have a prediction, given one of its numbers for each."""
+        known = ~np.isnan(values)
+        return known if self.grid is None else known & self.grid.values.ravel()
+
+    def summaries(
+        self, values: Array, names: Sequence[str], extrapolated: Array, attrs: dict[str, Any]
+    ) -> Any:
+        """Label an array shaped (name, row), and add the mark of each row."""
         if self.grid is None:
             table = pd.DataFrame(values.T, self.frame.index, list(names), copy=False)
+            table["extrapolated"] = extrapolated
             table.attrs.update(attrs)
             return table
         layers = self._on_grid(values, self.grid)
         variables = {n: (self.grid.dims, layer) for n, layer in zip(names, layers, strict=True)}
+        variables["extrapolated"] = self.grid.dims, extrapolated.reshape(self.grid.shape)
         return xr.Dataset(variables, self.grid.coords, attrs)
 
-    def draws(self, values: Array, numbers: Array, attrs: dict[str, Any]) -> xr.DataArray:
-        """Label an array shaped (draw, row)."""
+    def draws(
+        self, values: Array, numbers: Array, extrapolated: Array, attrs: dict[str, Any]
+    ) -> xr.DataArray:
+        """Label an array shaped (draw, row), with the mark of each row as a coordinate."""
         index = self.frame.index
         coords: Any
         if self.grid is not None:
@@ -51,7 +63,9 @@ class NewData:
         if "draw" in (*dims, *coords):
             raise OccupriorError("The new data have a dimension or index called 'draw'. Rename it.")
         labelled = xr.DataArray(values, coords, ("draw", *dims), attrs["quantity"], attrs)
-        return labelled.assign_coords(draw=numbers)
+        return labelled.assign_coords(
+            draw=numbers, extrapolated=(dims, extrapolated.reshape(values.shape[1:]))
+        )
 
     @staticmethod
     def _on_grid(values: Array, grid: xr.DataArray) -> Array:
@@ -75,6 +89,14 @@ def survey_frame(survey: Survey, design: Design, variables: Sequence[str]) -> pd
     if not variables:
         return pd.DataFrame(index=index)
     return covariate_table(survey, design.submodel, variables).set_axis(index)
+
+
+def fitted_frame(survey: Survey, data: ModelData, submodel: str) -> pd.DataFrame:
+    """Return a submodel's covariates for each of its rows in the likelihood."""
+    design, used = design_of(data, submodel), data.sites
+    if data.unit(submodel) == "visit":
+        used = used[data.visit_site] * len(survey.visits) + data.visit_column
+    return survey_frame(survey, design, design.variables).reset_index(drop=True).iloc[used]
 
 
 def _from_grid(grid: xr.Dataset, variables: Sequence[str]) -> NewData:

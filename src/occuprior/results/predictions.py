@@ -11,6 +11,7 @@ from occuprior.arguments import settle_seed
 from occuprior.results import effects, effort, predictor, presence
 from occuprior.results.base import FitBase
 from occuprior.results.draws import interval_levels
+from occuprior.results.extrapolation import mark_sites
 from occuprior.results.predictor import Predictor
 from occuprior.results.summaries import COLUMNS
 from occuprior.results.units import axis_name
@@ -102,7 +103,7 @@ class Predictions(FitBase, Estimates):
     >>> survey = op.simulate(200, 4, psi=0.6, p=0.4, occupancy={"forest": 1.0}, seed=1)
     >>> fit = op.OccupancyModel(survey, "~ forest").fit(seed=1)
     >>> fit.predict({"forest": [-1, 0, 1]}).shape, fit.effect("forest").shape
-    ((3, 5), (100, 5))
+    ((3, 6), (100, 6))
     >>> fit.contrast("forest", [-1, 1])["prob_positive"].item() > 0.99
     True
     >>> fit.site_occupancy()["mean"].max().item()
@@ -140,6 +141,7 @@ class Predictions(FitBase, Estimates):
         -------
         DataFrame, xarray.Dataset or xarray.DataArray
             mean, sd, lower, median and upper with the labels of `data`, or a DataArray of draws.
+            `extrapolated` marks each row or cell with a covariate outside the surveyed range.
         """
         return predictor.predict(self, data, submodel, level, draws, typical, seed)
 
@@ -175,9 +177,11 @@ class Predictions(FitBase, Estimates):
 
         Column `mean` is the probability that the site is occupied. It is 1 wherever the survey has
         a detection, ψ at a site with no usable visit, and NaN if ψ cannot be predicted either.
-        `detected` and `visits_used` show which case holds.
+        `detected` and `visits_used` show which case holds. `extrapolated` marks a ψ that is
+        predicted outside the surveyed range.
         """
-        return presence.site_occupancy(self.draws, Predictor.of(self, "occupancy", seed), level)
+        table = presence.site_occupancy(self.draws, Predictor.of(self, "occupancy", seed), level)
+        return mark_sites(table, self.model.survey, self.model.data, "occupancy")
 
     def sites_occupied(
         self, level: float = 0.95, *, draws: bool = False, seed: int | None = None

@@ -16,6 +16,7 @@ from occuprior.design.syntax import number_text
 from occuprior.errors import DataWarning, OccupriorError, listing, warn
 from occuprior.results.base import FitBase
 from occuprior.results.draws import Array, Draws, interval_levels, pieces, to_probability
+from occuprior.results.extrapolation import SurveyedRange
 from occuprior.results.newdata import NewData, read_new
 from occuprior.results.parameters import design_of
 from occuprior.results.summaries import COLUMNS, in_pieces, summarise_rows
@@ -233,12 +234,16 @@ def predict(
     groupings = design_of(fit.model.data, submodel).random if typical else ()
     predictor = Predictor.of(fit, submodel, seed, typical=groupings, keep=keep)
     attrs = {"quantity": QUANTITY[submodel]}
+    surveyed = SurveyedRange(fit.model.survey, fit.model.data, submodel)
     if draws:
-        result = new.draws(predictor.probabilities(new.frame, strict).T, keep, attrs)
+        values = predictor.probabilities(new.frame, strict).T
+        outside = surveyed.mark(new.frame, new.predicted(values[0]), quiet=data is None)
+        result = new.draws(values, keep, outside, attrs)
     else:
         values = np.empty((len(COLUMNS), size))
         for block in blocks(predictor.design, size):
             values[:, block] = predictor.summaries(new.frame.iloc[block], level, strict)
-        result = new.summaries(values, COLUMNS, attrs | {"level": level})
+        outside = surveyed.mark(new.frame, new.predicted(values[0]), quiet=data is None)
+        result = new.summaries(values, COLUMNS, outside, attrs | {"level": level})
     predictor.announce()
     return result
