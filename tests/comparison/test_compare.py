@@ -107,6 +107,7 @@ def test_a_factor_past_the_largest_float_is_still_shown():
     assert 0 < op.compare_occupancy((130, 132), (2, 132)).posterior_h0 < 1e-70
 
 
+@pytest.mark.filterwarnings("ignore:The priors decide")
 def test_opposite_directions_and_conflict_are_said():
     with pytest.warns(PriorWarning, match="<b> conflict"):
         result = op.compare_occupancy(
@@ -126,6 +127,7 @@ def test_the_chance_of_a_conflict_is_the_predictive_tail():
 
 
 @pytest.mark.parametrize("prior", ["uniform", "jeffreys", "haldane", "gelman", "normal(0, 1000)"])
+@pytest.mark.filterwarnings("ignore:The priors decide")
 def test_vague_priors_never_conflict(prior):
     for counts in ((0, 5000), (2500, 5000), (1, 132), (1, 1)):
         assert op.compare_occupancy(counts, (40, 132), prior=prior).conflicts == []

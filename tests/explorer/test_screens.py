@@ -58,7 +58,8 @@ def test_warnings_are_kept_each_once():
     assert screen.picture
     assert [sum(cue in w for w in screen.warnings) for cue in ("Before any", "never det")] == [1, 1]
     html = str(page.results(comparison(prior="beta(90, 10)"), ""))
-    assert html.count("conflict") == html.count("alert-warning") == 1
+    assert html.count("conflict") == html.count("The priors decide this result") == 1
+    assert html.count("alert-warning") == 2
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ def test_spikes_and_huge_factors_can_be_drawn(counts):
     assert np.isfinite(result.plot_prior_strength([0.1, 1]).axes[0].get_ylim()).all()
 
 
+@pytest.mark.filterwarnings("ignore:The priors decide")
 def test_strength_marks_the_tip():
     result = op.compare_occupancy((34, 132), (30, 132), prior=("beta(10, 16)", "beta(5, 25)"))
     assert (

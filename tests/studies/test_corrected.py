@@ -51,6 +51,7 @@ def grid_posterior(groups, dists, shared, cells=1201):
         (("normal(1, 1)", "normal(0, 100)"), [stats.norm(1, 1), stats.norm(0, 100)]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The priors decide")
 def test_matches_brute_force(detection, prior, dists):
     result = compare_corrected(survey_of(*GAPPY), prior=prior, detection=detection)
     psi, mass = grid_posterior(GAPPY, dists, detection == "shared")
@@ -99,6 +100,7 @@ def test_the_plateau_has_its_reference_weight(prior):
 
 @pytest.mark.parametrize("null", ["directional", "point"])
 @pytest.mark.parametrize("prior", ["haldane", "normal(0, 1000)", "gelman", "beta(12, 10)"])
+@pytest.mark.filterwarnings("ignore:The priors decide")
 def test_perfect_detection_gives_the_naive_answer(prior, null):
     result = compare_corrected(survey_of(*GAPPY), prior=prior, detection=1, null=null)
     counts = [(int((y == 1).any(axis=1).sum()), int((y >= 0).any(axis=1).sum())) for y in GAPPY]

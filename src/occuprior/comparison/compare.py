@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from occuprior.comparison import choices, inputs
+from occuprior.comparison import choices, inputs, uniform
 from occuprior.comparison.result import Comparison
 from occuprior.comparison.table import ComparisonTable
 from occuprior.errors import PriorError, PriorWarning, warn
@@ -68,7 +68,8 @@ def compare_occupancy(
         counts = inputs.from_groups(data, groups)
     if priors is not None and prior is not None:
         raise PriorError("Give prior= for one choice or priors= for several, not both.")
-    if priors is None:
+    one_choice = priors is None
+    if one_choice:
         priors = ["uniform" if prior is None else prior]
         if counts.species is inputs.ONE_SPECIES:
             pair = choices.resolve_pair(priors[0], counts.groups)
@@ -76,6 +77,8 @@ def compare_occupancy(
             result = Comparison.of(counts.groups, counts.of(0), pair, shared)
             for conflict in result.conflicts:
                 warn(conflict, PriorWarning)
+            if result.prior_driven:
+                warn(uniform.describe(result.log_bf10, result.uniform_log_bf10), PriorWarning)
             return result
     pairs = choices.labelled(priors, counts)
     nulls = {name: choices.null_priors(null, shared_prior, pairs[name], counts) for name in pairs}
@@ -84,6 +87,13 @@ def compare_occupancy(
         warn(
             f"Prior and data conflict for {flagged}. Check that those priors apply here, or "
             "discount them.",
+            PriorWarning,
+        )
+    # With several choices, the differences between them are the result that was asked for.
+    if one_choice and (flagged := table.flagged("prior_driven")):
+        warn(
+            f"The priors decide the result for {flagged}: uniform priors give another grade of "
+            "evidence. Report both; the table has them as log_bf10 and uniform_log_bf10.",
             PriorWarning,
         )
     return table

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from occuprior.comparison import evidence
+from occuprior.comparison import evidence, uniform
 from occuprior.comparison.binomial import Numbers, Pair, compare_counts
 from occuprior.comparison.posterior import JointPosterior
 from occuprior.comparison.strength import prior_strength
@@ -48,6 +48,8 @@ class BayesFactor(Displayed):
         The prior of the common occupancy under a point null; None for the directional test.
     log_bf10, log_prior_odds
         Natural logs, of H1 against H0.
+    uniform_log_bf10
+        The same test's `log_bf10` with a uniform prior on each occupancy.
     """
 
     groups: tuple[str, str]
@@ -56,6 +58,7 @@ class BayesFactor(Displayed):
     shared_prior: Prior | None
     log_bf10: float
     log_prior_odds: float
+    uniform_log_bf10: float
 
     @property
     def log_bf01(self) -> float:
@@ -103,6 +106,11 @@ class BayesFactor(Displayed):
         return bool(evidence.opposed(self.log_bf10, self.log_prior_odds))
 
     @property
+    def prior_driven(self) -> bool:
+        """Whether uniform priors give another grade, and a Bayes factor over 3 times different."""
+        return bool(uniform.prior_driven(self.log_bf10, self.uniform_log_bf10))
+
+    @property
     def _posterior(self) -> JointPosterior:
         raise NotImplementedError
 
@@ -135,8 +143,14 @@ class BayesFactor(Displayed):
 
         return plot_joint(self._posterior.density(self.groups), self._headline(), ax)
 
-    def _headline(self) -> str:
+    def _factor_in_words(self) -> str:
         return f"BF10 = {evidence.factor_text(self.log_bf10)}: {self.evidence}"
+
+    def _headline(self) -> str:
+        if not self.prior_driven:
+            return self._factor_in_words()
+        other = evidence.factor_text(self.uniform_log_bf10)
+        return f"{self._factor_in_words()}\n(the priors decide this: {other} under uniform priors)"
 
     def _setting(self) -> list[Block]:
         lines: list[Block] = [hypotheses(self.groups, self.shared_prior is not None)]
@@ -148,11 +162,13 @@ class BayesFactor(Displayed):
 
     def _verdict(self) -> list[Block]:
         lines: list[Block] = [
-            f"{self._headline()} (BF01 = {evidence.factor_text(self.log_bf01)}, "
+            f"{self._factor_in_words()} (BF01 = {evidence.factor_text(self.log_bf01)}, "
             f"log BF10 = {self.log_bf10:.4g})",
             f"P(H1) = {self.prior_h1:.3g} before the data and {self.posterior_h1:.3g} after; "
             f"P(H0) = {self.prior_h0:.3g} and {self.posterior_h0:.3g}",
         ]
+        if self.prior_driven:
+            lines.append(uniform.describe(self.log_bf10, self.uniform_log_bf10))
         if self.opposed:
             gains, leads = ("H1", "H0") if self.log_bf10 > 0 else ("H0", "H1")
             lines.append(
@@ -181,7 +197,10 @@ class Comparison(BayesFactor):
         occupied, sites = np.array([counts], dtype=float).T
         found = compare_counts(occupied, sites, [priors], None if shared is None else [shared])
         odds = float(found.log_bf10[0]), float(found.log_prior_odds[0])
-        return cls(groups, tuple(counts), priors, shared, *odds, found)
+        under_uniform = odds[0]
+        if not uniform.all_uniform([*priors, shared]):
+            under_uniform = uniform.uniform_log_bf10(occupied, sites, shared is not None).item()
+        return cls(groups, tuple(counts), priors, shared, *odds, under_uniform, found)
 
     @property
     def conflicts(self) -> list[str]:

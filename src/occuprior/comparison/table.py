@@ -1,13 +1,14 @@
 """Many species under many priors: Tables 1 and 2 of Bustamante et al. (2023)."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from occuprior.comparison import evidence
+from occuprior.comparison import evidence, uniform
 from occuprior.comparison.binomial import Pair, compare_counts
 from occuprior.comparison.inputs import Counts
 from occuprior.comparison.result import Comparison, hypotheses
@@ -44,6 +45,10 @@ class ComparisonTable(Displayed):
         nulls = [prior for column in shared.values() for prior in column] if shared else None
         found = compare_counts(occupied, sites, every, nulls)
         (mean, variance), odds = found.moments, found.log_bf10 + found.log_prior_odds
+        under_uniform = found.log_bf10
+        if not uniform.all_uniform(chain(*every, nulls or ())):
+            by_species = uniform.uniform_log_bf10(counts.occupied, counts.sites, bool(shared))
+            under_uniform = np.tile(by_species, len(pairs))
         columns = {
             **{
                 f"{name}_{g + 1}": values[g]
@@ -64,6 +69,8 @@ class ComparisonTable(Displayed):
             "evidence": evidence.in_words(found.log_bf10),
             "opposed": evidence.opposed(found.log_bf10, found.log_prior_odds),
             "conflict": ~np.isnan(found.conflict).all(axis=0),
+            "uniform_log_bf10": under_uniform,
+            "prior_driven": uniform.prior_driven(found.log_bf10, under_uniform),
         }
         # The work ran prior by prior; the table reads species by species.
         order = np.arange(len(every)).reshape(len(pairs), -1).T.ravel()
@@ -106,7 +113,7 @@ class ComparisonTable(Displayed):
         return Comparison.of(self.groups, counts.of(row), self._pairs[label][row], shared)
 
     def flagged(self, column: str) -> str:
-        """List the species and priors for which `opposed` or `conflict` holds."""
+        """List the species and priors for which `opposed`, `conflict` or `prior_driven` holds."""
         rows = self.table.index[self.table[column]]
         return listing(f"{species} ({prior})" for species, prior in rows)
 
@@ -128,6 +135,8 @@ class ComparisonTable(Displayed):
             "Posterior probability of H1:",
             self._wide("posterior_h1"),
         ]
+        if flagged := self.flagged("prior_driven"):
+            blocks.append(f"Uniform priors would give another grade of evidence: {flagged}.")
         if flagged := self.flagged("opposed"):
             blocks.append(f"Bayes factor and posterior probability point opposite ways: {flagged}.")
         if flagged := self.flagged("conflict"):

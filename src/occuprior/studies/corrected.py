@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from occuprior.comparison import Comparison, choices, inputs
+from occuprior.comparison import Comparison, choices, inputs, uniform
 from occuprior.comparison.binomial import Pair
 from occuprior.comparison.posterior import (
     SUMMARY_COLUMNS,
@@ -211,7 +211,16 @@ def compare_corrected(
     if not visited.all():
         notes.append(f"Left out as never visited: sites {listing(survey.sites[~visited])}.")
     odds = naive.log_prior_odds
+    under_uniform = log_odds - odds
+    if not uniform.all_uniform([*pair, shared]):
+        flat, flat_null = (uniform.UNIFORM,) * 2, None if shared is None else uniform.UNIFORM
+        if mode == "shared":
+            under_uniform = SharedDetection(data, pooled, flat, p_priors[0], flat_null).log_odds
+        else:
+            under_uniform = own_detection(data, flat, of_p, flat_null)[0]
+    if uniform.prior_driven(log_odds - odds, under_uniform):
+        warn(uniform.describe(log_odds - odds, under_uniform), PriorWarning)
     return CorrectedComparison(
-        *(names, naive.counts, pair, shared, log_odds - odds, odds),
+        *(names, naive.counts, pair, shared, log_odds - odds, odds, under_uniform),
         *(naive, tuple(notes), data, state, posterior),
     )
