@@ -1,10 +1,13 @@
 """The verbs of a fit that ask how much the prior mattered."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
 from occuprior.arguments import positive_number
 from occuprior.results.base import FitBase
+from occuprior.results.conflict import prior_conflicts
 from occuprior.results.parameters import parameter_index, variables
 
 _POWERS = (0.99, 1.01)  # ArviZ's defaults
@@ -20,6 +23,15 @@ def parameter_draws(fit: FitBase) -> dict[str, np.ndarray]:
 
 class PriorChecks(FitBase):
     """The verbs of a fit that ask how much the prior mattered."""
+
+    @cached_property
+    def prior_conflicts(self) -> tuple[str, ...]:
+        """The priors that the data fight, in plain words and with what helps. Often empty.
+
+        It needs no refit, and so misses a prior that drives a result because the data say
+        little. `prior_sensitivity` finds both.
+        """
+        return prior_conflicts(self)
 
     def power_scaling(self, threshold: float = 0.05) -> pd.DataFrame:
         """Measure how the posterior moves when prior or likelihood is raised to a power near 1.
