@@ -21,9 +21,9 @@ _NAMES: dict[str, Prior | tuple[Prior, ...]] = {
     "dorazio": StudentT(
         7.763, 0, 1.566, source="Dorazio et al., as given by Northrup & Gerber 2018"
     ),
-    "gelman": Cauchy(0, 2.5, source="Gelman et al., as given by Northrup & Gerber 2018"),
+    "gelman": Cauchy(0, 2.5, source="Gelman et al. 2008, as given by Northrup & Gerber 2018"),
     "hobbs_hooten": Normal(
-        0, variance=2, source="Hobbs & Hooten, as given by Northrup & Gerber 2018"
+        0, variance=2, source="Hobbs & Hooten 2015, as given by Northrup & Gerber 2018"
     ),
     "uniform": Beta(1, 1, source="Uniform on the probability scale"),
     "jeffreys": Beta(0.5, 0.5, source="Jeffreys' prior"),
