@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from exact import table
 
 import occuprior as op
 from occuprior.errors import DataWarning, OccupriorWarning, PriorWarning
@@ -12,6 +13,10 @@ from occuprior.report import figures, page
 
 def value(text):
     return float(text.replace("−", "-"))
+
+
+def colour(found, box):
+    return next(a["class"] for _, a in found.tags if a.get("id") == box).removeprefix("box ")
 
 
 @pytest.fixture
@@ -48,14 +53,18 @@ def test_the_numbers_are_the_fits_and_unmarkeds(fit, report):
     assert f"ψ {fit.probabilities().at['psi', 'median']:.2f} " in report.sections["summary"]
     assert report.row("Sites") == ["267", "245"]
     assert report.row("Sites with a detection") == ["63", "63"]
-    assert fit.methods_text() in report.sections["methods"]
+    assert all(part in report.sections["methods"] for part in fit.methods_text().split("\n\n"))
+    assert "Our priors did not drive the result" in report.sections["methods"]
 
 
 def test_the_verdict_leads_and_every_part_follows(report):
-    assert "Sensitive: the result depends on the prior" in report.sections["verdict"]
-    assert "normal(0, 100) moves occupancy most" in report.sections["verdict"]
+    assert "Did your priors drive the result? No." in report.sections["verdict"]
+    assert "Would vague priors have? Yes." in report.sections["vague"]
+    assert "normal(0, 100) moves mean occupancy most" in report.sections["vague"]
+    assert (colour(report, "verdict"), colour(report, "vague")) == ("good", "open")
     assert " ".join(name for name in report.sections if name) == (
-        "head summary verdict warnings estimates sensitivity effects checks priors data methods"
+        "head summary verdict vague warnings estimates sensitivity effects checks priors data "
+        "methods"
     )
     assert "normal(0, 100)" in report.drawn("posterior of occupancy")
     assert "Detection, p" in report.drawn("Detection against date")
@@ -102,7 +111,7 @@ def test_a_large_survey_gives_a_small_page(write, tmp_path):
     model = op.OccupancyModel(op.simulate(30_000, 3, psi=0.5, p=0.5, seed=1))
     found = write(model, sensitivity="normal(0, 100)")
     assert (tmp_path / "page.html").stat().st_size < 400_000
-    assert "Robust to vague priors" in found.sections["verdict"]
+    assert "Robust to vague priors" in found.sections["vague"]
     assert found.row("Sites") == ["30,000", "30,000"]
     assert "effects" not in found.sections
 
@@ -150,11 +159,26 @@ class TestWords:
     def test_a_chosen_prior_that_drives_a_robust_model_is_named(self, write, prior, moves):
         survey = op.simulate(300, 5, psi=0.5, p=0.5, seed=1)
         model = op.OccupancyModel(survey, priors={"occupancy.intercept": prior})
-        found = write(model, sensitivity="normal(0, 10)")
-        assert "Robust" in found.sections["verdict"]
-        assert ("They move occupancy" in found.sections["verdict"]) == moves
-        box = next(a["class"] for _, a in found.tags if a.get("id") == "verdict")
-        assert ("alert" in box) == moves
+        found = write(model.fit(seed=1, quiet=True), sensitivity="normal(0, 100)")
+        assert "Robust" in found.sections["vague"]
+        assert ("drive the result? Yes." in found.sections["verdict"]) == moves
+        assert colour(found, "verdict") == ("alert" if moves else "good")
+        assert found.sections["warnings"].count("conflict with the prior") == moves
+
+    def test_nothing_is_robust_to_priors_that_were_not_tried(self, write):
+        model = op.OccupancyModel(op.simulate(300, 5, psi=0.5, p=0.5, seed=1))
+        found = write(model, sensitivity="normal(0, 5)")
+        assert "robust" not in " ".join(found.sections.values()).lower()
+        assert "σ = 100, were not tried" in found.sections["vague"]
+        assert "not tried on detection.Intercept" in found.sections["vague"]
+        assert colour(found, "vague") == "open"
+
+    def test_vague_priors_are_tried_with_random_intercepts(self, write):
+        y = table("simulated_400.csv").y.values
+        survey = op.Survey.from_arrays(y, {"team": list("abcd") * 100})
+        found = write(op.OccupancyModel(survey, "~ 1", "~ (1 | team)"))
+        assert "drive the result? No." in found.sections["verdict"]
+        assert "Would vague priors have? Yes." in found.sections["vague"]
 
     def test_the_values_of_unused_covariates_are_not_given_away(self, write, crossbill):
         found = write(op.OccupancyModel(crossbill, "~ forest"), sensitivity=False)
@@ -169,7 +193,7 @@ class TestWords:
     def test_a_finished_study_is_used_if_it_is_of_this_model(self, write, fit):
         model = op.OccupancyModel(op.simulate(100, 4, psi=0.5, p=0.5, seed=1))
         study = op.prior_sensitivity(model, ["normal(0, 7)"], "detection.intercept", seed=1)
-        assert study.verdict.split("\n")[0] in write(model, sensitivity=study).sections["verdict"]
+        assert study.vague_verdict.headline in write(model, sensitivity=study).sections["vague"]
         with pytest.raises(op.OccupriorError, match="another survey"):
             write(fit, sensitivity=study)
 

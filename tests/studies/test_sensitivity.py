@@ -94,7 +94,7 @@ def test_the_verdict_tells_tight_from_vague():
     study = null_study(200)
     assert study.sensitive is True
     lines = study.verdict.split("\n")
-    [vague], [tight] = ([line for line in lines if word in line] for word in ("vague", "tight"))
+    [vague], [tight] = ([line for line in lines if word in line] for word in ("be vague", "tight"))
     assert "0.06 under normal(0, 1000)" in vague
     assert "normal(0, 0.25)" in tight
     assert "normal(0, 0.25)" not in vague
@@ -105,7 +105,7 @@ def test_the_verdict_tells_tight_from_vague():
 def test_tight_priors_alone_do_not_make_a_result_sensitive(clear):
     study = prior_sensitivity(clear, ["normal(0, 0.05)", "normal(0, 100)"], BOTH, seed=1)
     assert study.sensitive is False
-    assert study.verdict.startswith("Robust to vague priors")
+    assert "No. Robust to vague priors" in study.verdict
     assert "Only tight priors change its conclusion" in study.verdict
     only = prior_sensitivity(clear, "normal(0, 0.05)", seed=1)
     assert only.sensitive is None
@@ -134,9 +134,12 @@ def test_a_close_call_gets_more_draws_and_says_so():
 
 def test_an_interval_that_ends_at_zero_under_every_prior_is_no_flip():
     model = op.OccupancyModel(op.simulate(150, 4, 0.5, 0.6, occupancy={"x": 0.3}, seed=1), "~ x")
+    model = model.with_priors({"occupancy.slopes": "normal(0, 1.4)"})
     above = (model.fit(seed=9, draws=10_000).draws.coefficients["occupancy"][:, 1] > 0).mean()
     priors, level = [f"normal(0, {sd})" for sd in (1.5, 1.6, 1.7, 1.8, 1.9, 2)], 2 * above - 1
-    studies = [prior_sensitivity(model, priors, seed=s, level=level, chains=2) for s in (1, 2)]
+    studies = [
+        prior_sensitivity(model, priors, BOTH[0], seed=s, level=level, chains=2) for s in (1, 2)
+    ]
     assert [study.sensitive for study in studies] == [False, False]
     assert any("so near zero" in study.verdict for study in studies)
 
@@ -216,7 +219,7 @@ def test_a_failed_fit_is_reported_and_never_robust(clear, monkeypatch, broken):
     fit = op.OccupancyModel.fit
 
     def fragile(model, *args, **kwargs):
-        if str(model.priors["occupancy.intercept"]) in broken:
+        if str(model.priors.get("occupancy.intercept")) in broken:
             raise FloatingPointError("overflow")
         return fit(model, *args, **kwargs)
 

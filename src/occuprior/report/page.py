@@ -17,8 +17,6 @@ from occuprior.files import check_writable, write_file
 from occuprior.model import OccupancyModel
 from occuprior.report import figures, output, text
 from occuprior.report.analysis import (
-    SD_SHIFT,
-    SHIFT,
     Analysis,
     analyse,
     earlier_warnings,
@@ -26,7 +24,10 @@ from occuprior.report.analysis import (
 )
 from occuprior.report.figures import picture
 from occuprior.results.fit import Fit
+from occuprior.results.methods import methods_text
 from occuprior.results.parameters import design_of
+from occuprior.studies.sensitivity import UNTRIED, PriorSensitivity
+from occuprior.studies.sensitivity_methods import study_sentences
 
 MOST_EFFECTS = 12  # figures for each submodel
 MOST_SLOPES = 6
@@ -73,30 +74,45 @@ def _estimates(found: Analysis) -> dict[str, Any]:
 def _sensitivity(found: Analysis) -> dict[str, Any] | None:
     if (study := found.study) is None:
         return None
-    headline, *reasons = study.verdict.split("\n")
     summary = study.summary().astype({"two_modes": float})
-    priors = _by_name(summary)
+    priors, baseline = _by_name(summary), study.vague_verdict.baseline
     wide = summary.loc[summary["kind"].isin(["moderate", "vague"]), "shift"].dropna()
     own = found.fit.probabilities(study.thresholds["level"]).loc["psi"]
     ends = ["lower", "median", "upper"]
     slopes = _slopes(study.model)
     return {
-        "headline": headline,
-        "reasons": reasons,
-        "sensitive": study.sensitive,
+        "yours": study.own_verdict,
+        "vague": study.vague_verdict,
+        "compared": _compared(study),
+        "notes": study.notes,
+        "untried": [note for note in study.notes if note.startswith(UNTRIED)],
         "vary": study.vary,
         "priors": priors.values(),
-        "reference": priors[study.reference],
         "furthest": priors[wide.idxmax()] if len(wide) else None,
         "own": own.to_dict(),
-        "own_shift": max(abs(own[end] - priors[study.reference][end]) for end in ends),
+        "own_shift": max(abs(own[end] - priors[baseline][end]) for end in ends),
         "more_slopes": len(slopes) > MOST_SLOPES,
         "level": study.thresholds["level"],
         "figure": picture(study.plot),
         "forest": slopes and picture(study.plot_coefficients, slopes[:MOST_SLOPES]),
-        "moved": found.moved(),
-        "baseline": found.baseline and _by_name(found.baseline.probabilities()),
     }
+
+
+def _compared(study: PriorSensitivity) -> dict[str, dict[str, Any]]:
+    """Return the mean probabilities by set of priors, the model's own first."""
+    found: dict[str, dict[str, Any]] = {}
+    for row in _rows(study.own_verdict.summary()):
+        priors, quantity = row["name"]
+        found.setdefault(priors, {})[quantity] = row
+    return found
+
+
+def _methods(found: Analysis) -> list[str]:
+    """Return the paragraphs and references of the methods text, for the fit that is shown."""
+    study, more = found.study, []
+    if study and study.own_fit:
+        more.append(study_sentences(study.own_verdict, study.vague_verdict))
+    return methods_text(found.fit, *more).split("\n\n")
 
 
 def _slopes(model: OccupancyModel) -> list[str]:
@@ -169,7 +185,7 @@ def _contents(found: Analysis) -> dict[str, Any]:
             for n in SUBMODELS
             if designs[n].variables
         },
-        "methods": fit.methods_text(),
+        "methods": _methods(found),
         **_estimates(found),
         **_data(found),
     }
@@ -185,7 +201,7 @@ def _render(contents: dict[str, Any]) -> str:
     )
     environment.filters |= {"number": text.number, "probability": text.probability}
     environment.globals |= {"number": text.number, "significant": text.significant}
-    constants = {"version": __version__, "shift": SHIFT, "sd_shift": SD_SHIFT}
+    constants = {"version": __version__}
     return text.printable(environment.get_template("page.html").render(contents | constants))
 
 
@@ -245,11 +261,12 @@ def write_report(
     fit, raised = found.fit, {str(each.message): each.category for each in caught}
     # A fit's warnings join these, and the page lists them one by one.
     of_mle = [note for note in found.mle.notes if note not in fit.model.notes] if found.mle else []
-    joined = set(map(" ".join, (fit.model.notes, fit.problems, of_mle)))
+    joined = set(map(" ".join, (fit.model.notes, fit.problems, fit.prior_conflicts, of_mle)))
     notes = [
         *earlier_warnings(fit.model),
         *fit.model.notes,
         *fit.problems,
+        *fit.prior_conflicts,
         *of_mle,
         *(
             m

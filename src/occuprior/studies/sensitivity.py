@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from occuprior.arguments import positive_number, settle_seed, whole_number
-from occuprior.design.assignment import SUBMODELS, read_priors, targets
+from occuprior.design.assignment import SUBMODELS, parameter_names, read_priors, targets
 from occuprior.display import Block, Displayed
 from occuprior.errors import ConvergenceWarning, OccupriorError, PriorError, listing, suggest, warn
 from occuprior.inference.sampling import METHODS
@@ -20,17 +20,21 @@ from occuprior.priors import Prior, resolve
 from occuprior.results.draws import interval_levels
 from occuprior.results.fit import Fit
 from occuprior.results.implied import bin_masses, by_label, piled_up
+from occuprior.results.methods import methods_text
 from occuprior.results.mle import MLE
 from occuprior.results.parameters import design_of, parameter_index
 from occuprior.results.saving import Saved
 from occuprior.studies import sensitivity_table as tables
+from occuprior.studies.own_verdict import OWN, OwnVerdict, alternatives
 from occuprior.studies.running import Failure, run_tasks
-from occuprior.studies.verdict import Verdict
+from occuprior.studies.sensitivity_methods import study_sentences
+from occuprior.studies.vague_verdict import VagueVerdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+UNTRIED = "Vague priors were not tried on"
 _LONGER, _MOST_REFITS = 4, 3  # a close call is refitted with 4 times the draws, for 3 priors
 
 
@@ -51,6 +55,12 @@ class PriorSensitivity(Saved, Displayed):
         None for a model with random intercepts.
     notes : tuple of str
         What else to know; they end the verdict.
+    own_fit : Fit or None
+        The fit under the model's own priors. None if it failed, or in a study saved without it.
+    alternatives : dict
+        The fits under other reasonable priors, with which `own_fit` is compared.
+    comparison_failures : dict
+        Why `own_fit`, or a fit that is not in `alternatives`, failed.
     """
 
     model: OccupancyModel
@@ -64,36 +74,72 @@ class PriorSensitivity(Saved, Displayed):
     thresholds: dict[str, float]
     seed: int
     notes: tuple[str, ...]
+    own_fit: Fit | None = None
+    alternatives: dict[str, Fit] = field(default_factory=dict)
+    comparison_failures: dict[str, str] = field(default_factory=dict)
 
     @cached_property
-    def _verdict(self) -> Verdict:
-        designs = self.model.data.occupancy, self.model.data.detection
-        slopes = tuple(
-            f"{design.submodel}.{term}"
-            for design in designs
-            for term, intercept in zip(design.terms, design.intercepts, strict=True)
-            if not intercept
+    def own_verdict(self) -> OwnVerdict:
+        """The first half of `verdict`, as `question`, `answer`, `headline` and `reasons`."""
+        limits = (self.thresholds[name] for name in ("level", "shift", "peak_mass"))
+        return OwnVerdict(
+            self.own_fit, self.alternatives, self.comparison_failures, self.mle, *limits
         )
-        return Verdict(
-            self.table, self.priors, self.reference, self.vary, slopes, **self.thresholds
+
+    @cached_property
+    def vague_verdict(self) -> VagueVerdict:
+        """The second half of `verdict`, as `question`, `answer`, `headline` and `reasons`."""
+        return VagueVerdict(
+            self.model.data,
+            self.table,
+            self.fits,
+            self.mle,
+            self.priors,
+            self.reference,
+            self.vary,
+            **self.thresholds,
         )
+
+    @property
+    def prior_driven(self) -> bool | None:
+        """Whether the model's own priors drove its result. None if the fits cannot settle it."""
+        return self.own_verdict.answer
 
     @property
     def sensitive(self) -> bool | None:
-        """Whether the prior drove the result. None if the fits cannot settle it."""
-        return self._verdict.sensitive
+        """Whether the wide priors that were tried would have. None if the fits cannot settle it."""
+        return self.vague_verdict.answer
 
     @property
     def verdict(self) -> str:
-        """The verdict and its reasons in plain words, a line for each."""
-        return "\n".join([*self._verdict.sentences(), *self.notes])
+        """Both answers and their reasons in plain words, a line for each."""
+        lines = []
+        for half in (self.own_verdict, self.vague_verdict):
+            lines.append(f"{half.question} {half.headline}")
+            lines += [f"- {reason}" for reason in half.reasons]
+        return "\n".join([*lines, *self.notes])
+
+    def methods_text(self) -> str:
+        """Return `Fit.methods_text` of the model's own fit, with a paragraph on this study.
+
+        Returns
+        -------
+        str
+            Two paragraphs and their references, separated by blank lines.
+        """
+        if self.own_fit is None:
+            raise OccupriorError(
+                "This study holds no fit under the model's own priors. Run prior_sensitivity "
+                "again, or use the methods_text() of a fit."
+            )
+        return methods_text(self.own_fit, study_sentences(self.own_verdict, self.vague_verdict))
 
     def summary(self) -> pd.DataFrame:
         """Return a row per prior: its kind, the posterior of ψ, and how far that has moved."""
         columns = ["median", "lower", "upper", "mode", "mle", "near_1", "two_modes"]
         rows = self.table.xs("psi", level="quantity")[columns]
-        rows.insert(0, "kind", self._verdict.kinds)
-        return rows.assign(shift=self._verdict.shifts("psi"))
+        rows.insert(0, "kind", self.vague_verdict.kinds)
+        return rows.assign(shift=self.vague_verdict.shifts("psi"))
 
     def to_xarray(self) -> xr.Dataset:
         """Return the table with the dimensions (prior, quantity). `two_modes` is 1, 0 or NaN."""
@@ -156,6 +202,10 @@ def _covered(model: OccupancyModel, key: str) -> set[tuple[str, int]]:
 
 def _keys(model: OccupancyModel, vary: Any) -> tuple[tuple[str, ...], dict[str, Prior]]:
     """Return the keys that cover a parameter, and the user's priors that lie outside them."""
+    if vary is None:
+        design = design_of(model.data, SUBMODELS[0])
+        kinds = ["intercept", "slopes"] if design.intercepts.any() else ["slopes"]
+        vary = [f"{design.submodel}.{kind}" for kind in kinds]
     keys = [vary] if isinstance(vary, str) else vary
     if not isinstance(keys, list | tuple) or not all(isinstance(key, str) for key in keys):
         raise PriorError(f"vary must be a key such as 'occupancy.slopes', or a list, not {vary!r}.")
@@ -185,6 +235,20 @@ def _refit(
     return fit, tables.posterior_rows(fit, level)
 
 
+def _twin(model: OccupancyModel, models: Mapping[str, OccupancyModel]) -> str | None:
+    """Return the label of a model with the same data and priors, whose fit can be shared."""
+    for label, other in models.items():
+        if other.data is model.data and other.submodel_priors == model.submodel_priors:
+            return label
+    return None
+
+
+def _sorted_out(results: Mapping[str, Any]) -> tuple[dict[str, Fit], dict[str, str]]:
+    """Part the fits from the messages of those that failed."""
+    failures = {label: r.message for label, r in results.items() if isinstance(r, Failure)}
+    return {label: r[0] for label, r in results.items() if label not in failures}, failures
+
+
 def _maximum(model: OccupancyModel) -> tuple[MLE | None, Sequence[str]]:
     if any(design_of(model.data, name).random for name in SUBMODELS):
         return None, [*model.notes, "There is no MLE, because the model has random intercepts."]
@@ -209,11 +273,14 @@ def _table(
 def _remarks(model: OccupancyModel, keys: Sequence[str], baseline: OccupancyModel) -> Iterator[str]:
     """Say what the study leaves untested, and what it changed beside the varied priors."""
     covered = set().union(*(_covered(model, key) for key in keys))
-    if _covered(model, "occupancy.slopes") - covered:
-        yield (
-            "Not every prior on occupancy slopes was varied, and wide ones can matter more than "
-            "the intercept's. Try vary=['occupancy.intercept', 'occupancy.slopes']."
-        )
+    unvaried = [
+        f"{name}.{term}"
+        for name in SUBMODELS
+        for j, term in enumerate(parameter_names(design_of(model.data, name)))
+        if (name, j) not in covered
+    ]
+    if unvaried:
+        yield f"{UNTRIED} {listing(unvaried)}."
     own = model.priors.items()
     if replaced := [f"{key} = {prior}" for key, prior in own if _covered(model, key) & covered]:
         yield f"The varied priors override the model's own {listing(replaced)}."
@@ -222,9 +289,9 @@ def _remarks(model: OccupancyModel, keys: Sequence[str], baseline: OccupancyMode
 
 
 def prior_sensitivity(
-    model: OccupancyModel,
+    model: OccupancyModel | Fit,
     priors: Any = None,
-    vary: str | Sequence[str] = "occupancy.intercept",
+    vary: str | Sequence[str] | None = None,
     *,
     seed: int | np.random.Generator | None = None,
     executor: Executor | None = None,
@@ -238,21 +305,24 @@ def prior_sensitivity(
     method: str = "auto",
     progress: bool = True,
 ) -> PriorSensitivity:
-    """Refit a model under each of a set of priors, and say whether the prior drove the result.
+    """Say whether a model's own priors drove its result, and whether vague priors would have.
 
-    The method is that of Northrup & Gerber (2018, PLOS ONE 13:e0192819). The result is sensitive
-    if a vague prior moves the median of ψ or an end of its interval by more than `shift` from the
-    reference, if a second mode appears, or if a covariate's conclusion flips. Priors that are
-    tight on purpose (σ below 1.25) are reported but do not count.
+    For `prior_driven`, the model's own fit is compared with the MLE and with fits under other
+    reasonable priors, a heavy-tailed one among them. For `sensitive`, the model is refitted under
+    each of `priors`, as in Northrup & Gerber (2018, PLOS ONE 13:e0192819); those that are tight on
+    purpose (σ below 1.25) are reported but do not count. Both judge mean ψ, each site's ψ and the
+    effects of covariates.
 
     Parameters
     ----------
-    model : OccupancyModel
+    model : OccupancyModel or Fit
+        A fit is judged as it is. A model is fitted under its own priors first.
     priors : list of priors, their text or the names of grids, optional
         By default the Normal grid from σ = 0.25 to 1000, the t and the Logistic.
-    vary : str or list of str
-        The keys that take each prior in turn, all together. They override the model's own priors
-        for every parameter that they cover. If one is a detection key, p is judged as ψ is.
+    vary : str or list of str, optional
+        The keys that take each prior in turn, all together; by default the occupancy intercept
+        and slopes. They override the model's own priors for every parameter that they cover. If
+        one is a detection key, p is judged as ψ is.
     seed : int, optional
         The seed of every fit.
     executor : concurrent.futures.Executor or Dask client, optional
@@ -269,18 +339,23 @@ def prior_sensitivity(
     progress : bool
         Show a bar if the study takes more than two seconds.
 
+    Returns
+    -------
+    PriorSensitivity
+
     Examples
     --------
     >>> import occuprior as op
     >>> model = op.OccupancyModel(op.simulate(50, 10, psi=0.9, p=0.2, seed=1))
     >>> study = prior_sensitivity(model, ["normal(0, 2)", "normal(0, 100)"], seed=1)
-    >>> study.sensitive
-    True
+    >>> study.prior_driven, study.sensitive
+    (False, True)
     """
+    given = None
+    if isinstance(model, Fit):
+        given, model = model, model.model
     if not isinstance(model, OccupancyModel):
-        raise OccupriorError(
-            f"Expected an OccupancyModel, not {type(model).__name__}. A fit has its own as .model."
-        )
+        raise OccupriorError(f"Expected an OccupancyModel or a Fit, not {type(model).__name__}.")
     interval_levels(level)
     thresholds = {
         "level": float(level),
@@ -303,24 +378,29 @@ def prior_sensitivity(
     mle, remarks = _maximum(model)
     notes = (*remarks, *_remarks(model, keys, models[str(reference)]))
 
-    def run(labels: Sequence[str], options: Mapping[str, Any]) -> dict[str, Any]:
-        tasks = [(models[label], seed, options, level) for label in labels]
+    def run(variants: Mapping[str, OccupancyModel], draws: int) -> dict[str, Any]:
+        tasks = [(each, seed, options | {"draws": draws}, level) for each in variants.values()]
         found = run_tasks(_refit, tasks, "Refitting", executor, progress)
-        return dict(zip(labels, found, strict=True))
+        return dict(zip(variants, found, strict=True))
+
+    compared = ({} if given else {OWN: model}) | alternatives(model)
+    # Each is fitted under a name that no prior has, unless the grid has the same model.
+    places = {name: _twin(each, models) or f"{name}, compared" for name, each in compared.items()}
+    extra = {places[name]: each for name, each in compared.items() if places[name] not in models}
 
     def gather(results: Mapping[str, Any]) -> PriorSensitivity:
-        failures = {label: r.message for label, r in results.items() if isinstance(r, Failure)}
-        fits = {label: result[0] for label, result in results.items() if label not in failures}
+        fits, failures = _sorted_out({label: results[label] for label in grid})
+        others, lost = _sorted_out({name: results[place] for name, place in places.items()})
+        own = Fit(model, others.pop(OWN).idata) if OWN in others else given
         table = _table(prior_rows, results, mle, peak_mass)
-        return PriorSensitivity(
-            model, keys, grid, str(reference), table, fits, failures, mle, thresholds, seed, notes
-        )
+        head = model, keys, grid, str(reference), table, fits, failures, mle, thresholds
+        return PriorSensitivity(*head, seed, notes, own, others, lost)
 
-    study = gather(results := run(list(grid), options))
-    if close := study._verdict.unsettled[:_MOST_REFITS]:
-        longer = run(close, options | {"draws": _LONGER * draws})
+    study = gather(results := run(models | extra, draws))
+    if close := study.vague_verdict.unsettled[:_MOST_REFITS]:
+        longer = run({label: models[label] for label in close}, _LONGER * draws)
         study = gather(results | {k: r for k, r in longer.items() if not isinstance(r, Failure)})
-    if problems := study._verdict.problems:
+    if problems := study.own_verdict.problems | study.vague_verdict.problems:
         warn(
             f"The fit failed, or failed its diagnostics, under {listing(problems)}. "
             "The study's verdict says how.",

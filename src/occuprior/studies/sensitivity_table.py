@@ -25,6 +25,7 @@ type Row = dict[str, Any]
 BINS = 50
 PEAK_MASS = 0.05
 SURE = 3.0  # Monte Carlo SEs
+FAR_FROM_MLE = 2.0  # of its SEs
 COLUMNS = [
     *("mean", "median", "mode", "lower", "upper", "mle", "median_minus_mle", "mode_minus_mle"),
     *("prior_near_0", "prior_near_1", "near_0", "near_1", "two_modes", "second_mode", "above_0"),
@@ -89,7 +90,7 @@ def describe(draws: Array, level: float, ess: float, probability: bool) -> Row:
 
 def diagnostics(fit: Fit) -> Row:
     """Return the worst ESS and R-hat of any parameter, and what failed."""
-    found = fit._diagnostics
+    found = fit.summary()
     ess = np.nan_to_num(np.minimum(found["ess_bulk"], found["ess_tail"]), nan=1).min()
     return {"ess": float(ess), "r_hat": found["r_hat"].max(), "problems": " ".join(fit.problems)}
 
@@ -143,6 +144,19 @@ def mle_values(mle: MLE) -> dict[str, float]:
     for name, (submodel, j) in intercepts(mle.model).items():
         found[name] = expit(estimates[submodel].iloc[j])
     return found | {".".join(pair): value for pair, value in estimates.items()}
+
+
+def standard_errors(mle: MLE) -> pd.Series:
+    """Return the SE of each coefficient. A maximum on the boundary has none that can be trusted."""
+    errors = mle.coefficients["se"].dropna()
+    named = pd.Series(errors.to_numpy(), [".".join(pair) for pair in errors.index], dtype=float)
+    return named.iloc[:0] if mle.boundary else named
+
+
+def distances_from_mle(rows: pd.DataFrame, mle: MLE) -> pd.Series:
+    """Return how many SEs each coefficient's median lies above its MLE, for rows by quantity."""
+    errors = standard_errors(mle)
+    return ((rows["median"] - pd.Series(mle_values(mle))) / errors)[errors.index]
 
 
 def failed(failure: Failure) -> Row:
