@@ -14,7 +14,14 @@ from occuprior.design import ModelData, prepare
 from occuprior.design.assignment import SUBMODELS, SubmodelPriors, assign, read_priors
 from occuprior.design.grouping import inestimable_groupings
 from occuprior.display import Block, Displayed
-from occuprior.errors import ConvergenceWarning, DataWarning, OccupriorError, suggest, warn
+from occuprior.errors import (
+    ConvergenceWarning,
+    DataWarning,
+    OccupriorError,
+    PriorWarning,
+    suggest,
+    warn,
+)
 from occuprior.inference.maximum import maximise
 from occuprior.inference.sampling import METHODS, sample
 from occuprior.inference.space import Space, whitening
@@ -227,7 +234,8 @@ class OccupancyModel(Displayed):
         progress : bool
             Show a bar if the fit takes more than two seconds.
         quiet : bool
-            Give no warning; `Fit.problems` and `OccupancyModel.notes` still hold their text.
+            Give no warning; `Fit.problems`, `Fit.prior_conflicts` and `OccupancyModel.notes` still
+            hold their text.
         """
         draws, chains = whole_number("draws", draws, 10), whole_number("chains", chains, 1)
         if method not in METHODS:
@@ -248,6 +256,8 @@ class OccupancyModel(Displayed):
             warn(" ".join(self.notes), DataWarning)
         if fit.problems and not quiet:
             warn(" ".join(fit.problems), ConvergenceWarning)
+        if not quiet and fit.prior_conflicts:
+            warn(" ".join(fit.prior_conflicts), PriorWarning)
         return fit
 
     def mle(self, *, quiet: bool = False) -> MLE:

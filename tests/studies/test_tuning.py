@@ -16,7 +16,7 @@ def test_strong_effects_get_a_wide_scale_and_own_priors_stay():
     table = tuning.model.prior_table().loc["occupancy"]
     assert list(table["prior"][1:]) == ["laplace(0, 1)", "laplace(0, 1)", "normal(0, 0.3)"]
     assert table.loc["a", "source"] == tuning.best.source
-    direct = strong.with_priors({"occupancy.slopes": "laplace(0, 0.05)"}).fit(5).loo()
+    direct = strong.with_priors({"occupancy.slopes": "laplace(0, 0.05)"}).fit(5, quiet=True).loo()
     assert tuning.table.loc[0.05, "elpd"] == pytest.approx(direct.elpd, abs=0.5)
     assert "largest tried" in repr(tuning)
     assert tuning.plot().axes[0].get_xlabel() == "Scale of the Laplace prior"

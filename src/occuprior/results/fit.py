@@ -133,7 +133,8 @@ class Fit(Predictions, Checks, Scores, PriorChecks, Saved, Displayed):
     def methods_text(self) -> str:
         """Return a paragraph that states the model, each prior with its source, and the sampling.
 
-        If a diagnostic failed, the paragraph says so in square brackets.
+        Its references follow. If a diagnostic failed, or the data conflict with a prior, the
+        paragraph says so in square brackets.
         """
         return methods_text(self)
 
@@ -184,5 +185,6 @@ class Fit(Predictions, Checks, Scores, PriorChecks, Saved, Displayed):
             f"{chains} chains × {draws:,} draws, {self.method} sampler, seed {self.seed}",
             self.summary(),
             *self.model.notes,
+            *self.prior_conflicts,
             *(self.problems or ["All diagnostics pass."]),
         ]
