@@ -28,12 +28,12 @@ from occuprior.inference.space import Space, whitening
 from occuprior.likelihood.packing import Packed, pack
 from occuprior.priors import Prior
 from occuprior.progress import progress_bar
-from occuprior.pymc_models import fused_density, open_model
+from occuprior.pymc_models import fused_space, open_model
 from occuprior.results.fit import Fit
 from occuprior.results.implied import implied_priors, plot_implied, warn_about_mass
 from occuprior.results.mle import MLE, describe
 from occuprior.results.parameters import design_of, parameter_index
-from occuprior.starts import grams, starting_points
+from occuprior.starts import starting_points
 from occuprior.survey import Survey
 from occuprior.threads import quiet_blas
 
@@ -206,9 +206,7 @@ class OccupancyModel(Displayed):
 
     @cached_property
     def _space(self) -> Space:
-        density = fused_density(self.data, self._packed[0], self._assigned)
-        scales = sum(len(priors.scales) for priors in self._assigned.values())
-        return Space(density, grams(self.data), scales)
+        return fused_space(self.data, self._packed[0], self._assigned)
 
     def fit(
         self,
@@ -249,7 +247,8 @@ class OccupancyModel(Displayed):
                 f"limit of {MOST_NUMBERS:,} numbers. Ask for fewer draws."
             )
         with quiet_blas(), progress_bar("Sampling", progress) as report:
-            starts = starting_points(self.data, space.basis, 6)
+            size = len(self.data.occupancy.terms) + len(self.data.detection.terms)
+            starts = starting_points(self.data, space.basis[:size, :size], 6)
             posterior = sample(space, starts, method, draws, chains, seed, report)
         fit = Fit.from_posterior(self, posterior, seed)
         if self.notes and not quiet:
@@ -284,7 +283,7 @@ class OccupancyModel(Displayed):
         count = int(np.clip(100_000 // work, 8, 36))
         with quiet_blas():
             starts = starting_points(self.data, basis, count)
-            blocks = [space.submodel == 0, space.submodel == 1]
+            blocks = [space.block == 0, space.block == 1]
             mle = describe(self, maximise(objective, starts, blocks, count * 2 // 3), inverse)
         if (self.notes or np.isnan(mle.covariance).any()) and not quiet:
             warn(" ".join(mle.notes), DataWarning)

@@ -1,88 +1,104 @@
 """The occupancy model as a `pm.Model`: one for users to extend, and its twin that `fit` runs."""
 
-import re
 from collections.abc import Mapping
-from functools import lru_cache
-from itertools import groupby
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from occuprior.design import Design, ModelData, Rows
 from occuprior.design.assignment import SUBMODELS, SubmodelPriors
+from occuprior.errors import PriorError
 from occuprior.inference.density import Density, ModelGraphs
+from occuprior.inference.space import Space
 from occuprior.likelihood.distribution import Occupancy
 from occuprior.likelihood.op import FusedLikelihood
 from occuprior.likelihood.packing import Packed, effect_positions
-from occuprior.priors import Normal, Prior
+from occuprior.priors import Prior
+from occuprior.priors.variables import AboveZero, add_vector
 from occuprior.results.parameters import coordinates
+from occuprior.starts import grams
 from occuprior.survey import Survey
-
-
-class _Variable(NamedTuple):
-    name: str
-    prior: Prior
-    size: int
 
 
 class _Submodel(NamedTuple):
     name: str
-    coefficients: tuple[_Variable, ...]  # runs of columns that share a prior
-    scales: tuple[_Variable, ...]  # `size` is the number of levels
+    coefficients: tuple[Prior, ...]
+    scales: tuple[Prior, ...]
+    levels: tuple[int, ...]  # of each grouping
 
 
-def _outline(design: Design, priors: SubmodelPriors, named: bool) -> _Submodel:
-    """List a submodel's variables. Without `named`, formulas of one shape give one outline."""
-    taken = {"coef", "sd", "effect", "term", "level", "grouping"}
+class NonCentred(Transform):
+    """Sample Normal effects as multiples of their SD, while the variable holds the effects."""
 
-    def name(wish: str, suffix: str = "") -> str:
-        wish = (re.sub(r"\W+", "_", wish).strip("_") if named else "") + suffix
-        while wish in taken or not wish:
-            wish += f"_{len(taken)}"
-        taken.add(wish)
-        return f"{design.submodel}_{wish}"
+    name = "noncentred"
+    ndim_supp = 0
 
-    coefficients, start = [], 0
-    kinds = zip(priors.coefficients, design.intercepts & named, strict=True)
-    for (prior, intercept), run in groupby(kinds):
-        size = len(list(run))
-        wish = "intercept" if intercept else "slopes" if size > 1 else design.terms[start]
-        coefficients.append(_Variable(name(wish), prior, size))
-        start += size
-    scales = (
-        _Variable(name(grouping, "_sd"), prior, len(levels))
-        for (grouping, levels), prior in zip(design.random.items(), priors.scales, strict=True)
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return value / inputs[-1]
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return value * inputs[-1]
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(inputs[-1])
+
+
+def _outlines(data: ModelData, priors: Mapping[str, SubmodelPriors]) -> tuple[_Submodel, ...]:
+    return tuple(
+        _Submodel(
+            name,
+            priors[name].coefficients,
+            tuple(map(AboveZero, priors[name].scales)),
+            tuple(map(len, getattr(data, name).random.values())),
+        )
+        for name in SUBMODELS
     )
-    return _Submodel(design.submodel, tuple(coefficients), tuple(scales))
 
 
-def _parameters(submodels: tuple[_Submodel, ...], named: bool) -> list[Any]:
-    """Add the priors to the enclosing model; return each submodel's coefficients and effects.
+def _parameters(submodel: _Submodel, named: bool) -> Any:
+    """Add the priors to the enclosing model; return the coefficients followed by the effects."""
+    name = submodel.name
 
-    The variables are made in the order that `inference.space.Space` expects.
-    """
+    def dims(kind: str) -> str | None:
+        return f"{name}_{kind}" if named else None
 
-    def record(submodel: _Submodel, kind: str, dim: str, parts: list[Any]) -> Any:
-        dims = f"{submodel.name}_{dim}" if named else None
-        return pm.Deterministic(f"{submodel.name}_{kind}", pt.concatenate(parts), dims=dims)
+    coefficients = add_vector(submodel.coefficients, f"{name}_coef", dims("term"))
+    if not submodel.levels:
+        return coefficients
+    sd = add_vector(submodel.scales, f"{name}_sd", dims("grouping"))
+    grouping = np.repeat(np.arange(len(submodel.levels)), submodel.levels)
+    effects = pm.Normal(
+        f"{name}_effect",
+        sigma=sd[grouping],
+        shape=len(grouping),
+        dims=dims("level"),
+        default_transform=NonCentred(),
+    )
+    return pt.concatenate([coefficients, effects])
 
-    vectors = [
-        record(s, "coef", "term", [v.prior.to_pymc(v.name, shape=v.size) for v in s.coefficients])
-        for s in submodels
-    ]
-    scales = [[v.prior.to_pymc_sd(v.name) for v in s.scales] for s in submodels]
-    for i, (submodel, sds) in enumerate(zip(submodels, scales, strict=True)):
-        if sds:
-            record(submodel, "sd", "grouping", [sd[None] for sd in sds])
-            effects = [
-                sd * Normal(0, 1).to_pymc(f"{v.name}_multiple", shape=v.size)
-                for sd, v in zip(sds, submodel.scales, strict=True)
-            ]
-            vectors[i] = pt.concatenate([vectors[i], record(submodel, "effect", "level", effects)])
-    return vectors
+
+def _draw_prior(
+    submodels: tuple[_Submodel, ...], size: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Draw a Latin hypercube, whose quantiles are the priors' own."""
+    levels = (np.arange(size) + 0.5) / size
+
+    def columns(priors: tuple[Prior, ...]) -> np.ndarray:
+        quantiles = {prior: prior.ppf(levels) for prior in set(priors)}
+        return np.column_stack([rng.permutation(quantiles[prior]) for prior in priors])
+
+    draws = {}
+    for name, coefficients, scales, counts in submodels:
+        draws[f"{name}_coef"] = columns(coefficients)
+        if scales:
+            sd = draws[f"{name}_sd"] = columns(scales)
+            draws[f"{name}_effect"] = rng.normal(0, sd.repeat(counts, axis=1))
+    return draws
 
 
 def _logits(design: Design, rows: Rows, coefficients: Any) -> Any:
@@ -94,15 +110,13 @@ def _logits(design: Design, rows: Rows, coefficients: Any) -> Any:
 
 def open_model(survey: Survey, data: ModelData, priors: Mapping[str, SubmodelPriors]) -> pm.Model:
     """Build the model from ordinary tensors, with the histories as an observed variable."""
-    designs = data.occupancy, data.detection
     coords = coordinates(data) | {"site": survey.sites[data.sites], "visit": survey.visits}
     shape = len(data.sites), len(survey.visits)
     y, row = np.full(shape, np.nan), np.zeros(shape, np.int64)
     y[data.visit_site, data.visit_column] = data.y
     row[data.visit_site, data.visit_column] = np.arange(len(data.y))
     with pm.Model(coords={name: list(labels) for name, labels in coords.items()}) as model:
-        outlines = tuple(_outline(design, priors[design.submodel], True) for design in designs)
-        occupancy, detection = _parameters(outlines, named=True)
+        occupancy, detection = (_parameters(each, True) for each in _outlines(data, priors))
         Occupancy(
             "y",
             logit_psi=_logits(data.occupancy, data.occupancy_rows, occupancy),
@@ -121,12 +135,24 @@ def _graphs(submodels: tuple[_Submodel, ...], layout: tuple[tuple[str, int], ...
             pytensor.shared(np.zeros((2,) * ndim, dtype), name=name)
             for name, (dtype, ndim) in zip(Packed._fields, layout, strict=True)
         ]
-        pm.Potential("y", FusedLikelihood()(*_parameters(submodels, named=False), *packed)[0])
-    return ModelGraphs(model)
+        vectors = (_parameters(submodel, False) for submodel in submodels)
+        pm.Potential("y", FusedLikelihood()(*vectors, *packed)[0])
+    shapes = {f"{s.name}_coef": (len(s.coefficients),) for s in submodels}
+    coefficients = list(shapes)
+    shapes |= {f"{s.name}_sd": (len(s.scales),) for s in submodels if s.scales}
+    shapes |= {f"{s.name}_effect": (sum(s.levels),) for s in submodels if s.scales}
+    return ModelGraphs(model, shapes, untransformed=coefficients)
 
 
-def fused_density(data: ModelData, packed: Packed, priors: Mapping[str, SubmodelPriors]) -> Density:
+def fused_space(data: ModelData, packed: Packed, priors: Mapping[str, SubmodelPriors]) -> Space:
     """Return the same priors with the fused likelihood, ready for the samplers."""
-    outlines = tuple(_outline(getattr(data, name), priors[name], False) for name in SUBMODELS)
+    outlines = _outlines(data, priors)
+    for prior in {prior for each in outlines for prior in (*each.coefficients, *each.scales)}:
+        if not (np.abs(prior.ppf([1e-9, 1 - 1e-9])) < 1e120).all():
+            raise PriorError(
+                f"{prior} puts real mass on logits beyond 1e120, which overflow. "
+                "Use a prior with lighter tails."
+            )
     layout = tuple((array.dtype.name, array.ndim) for array in packed)
-    return Density(_graphs(outlines, layout), packed._asdict())
+    density = Density(_graphs(outlines, layout), packed._asdict(), partial(_draw_prior, outlines))
+    return Space(density, grams(data) + [np.eye(1) for each in outlines for _ in each.scales])

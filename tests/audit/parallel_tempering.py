@@ -229,7 +229,7 @@ def _round(problem, states, powers, sweeps, cold, memory, gram, jumps, fresh, rn
                 if level == 0:
                     new[:] = fresh[int(rng.random() * len(fresh))]
                     last, hastings = size, np.inf
-                elif coldest and move % 4 == 3 and len(jumps[0]):
+                elif coldest and move % 5 == 4 and len(jumps[0]):
                     last, hastings = size, _jump(old, new, jumps, rng)
                 elif choice > 0.9:
                     hastings = _difference_move(
@@ -286,6 +286,15 @@ def _jumps(chain, gram, rng):
     return shares / shares.sum(), centres, roots, np.linalg.inv(roots)
 
 
+def _jumps_to_all(chain, earlier, kept, gram, rng):
+    """Cover hotter and earlier chains too: a deep, narrow mode has no other way out or back in."""
+    groups = chain, earlier, *np.array_split(kept[len(kept) // 4 :, ::10], 2)
+    cold, *others = (_jumps(np.vstack(points), gram, rng) for points in groups)
+    shares, *rest = map(np.concatenate, zip(cold, *others, strict=True))
+    shares[: len(cold[0])] *= 6
+    return shares / shares.sum(), *rest
+
+
 def _ladder(powers, rejected):
     """Space the temperatures so that each swap is rejected about 30% of the time."""
     barrier = np.concatenate([[0], np.cumsum(rejected + 1e-3)])
@@ -307,7 +316,7 @@ def rounds(problem, seed):
     # The cold chains start at small logits, which the prior's draws are slow to reach.
     states = fresh[: len(powers)].copy()
     states[-10:] /= np.maximum(1, np.abs(states[-10:]) * np.sqrt(np.diag(gram)) * size)
-    jumps, sweeps = _jumps(fresh[:2], gram, rng), 100
+    jumps, sweeps, earlier = _jumps(fresh[:2], gram, rng), 100, []
     while True:
         radii = _log_radii(kept, gram)
         order = np.argsort(radii, axis=1)
@@ -320,4 +329,5 @@ def rounds(problem, seed):
         ladder[-1] = 1
         nearest = np.abs(np.log(np.divide.outer(ladder + 1e-12, powers + 1e-12))).argmin(axis=1)
         powers, states, kept = ladder, states[nearest], kept[nearest]
-        jumps, sweeps = _jumps(chain, gram, rng), 2 * sweeps
+        earlier.append(chain[:: 1 + sweeps // 500])
+        jumps, sweeps = _jumps_to_all(chain, earlier, kept, gram, rng), 2 * sweeps

@@ -23,8 +23,10 @@ class Reference(NamedTuple):
 
 def reference(problem, seconds, seed=1):
     """Sample until the last two rounds together are precise enough, or the time is up."""
-    before = None
-    for chain, spent in rounds(problem, seed):
+    sampler = rounds(problem, seed)
+    before, _ = next(sampler)
+    while True:
+        chain, spent = next(sampler)
         if len(chain) >= 6400:
             both = np.vstack([before, chain])
             values = problem.quantities(both[:: 1 + len(both) // 60_000])
@@ -32,7 +34,7 @@ def reference(problem, seconds, seed=1):
             below = values[: len(values) // 3 * 3].T < quantiles[..., None]
             thirds = below[below.any(axis=-1)].reshape(-1, 3, len(values) // 3)
             ess = float(array_stats.ess(1.0 * thirds, method="mean").min())
-            if ess >= ENOUGH or 2 * spent > seconds:
+            if ess >= ENOUGH or spent > seconds / 2:
                 return Reference(quantiles, below.mean(axis=-1), ess, spent)
         before = chain
 

@@ -1,8 +1,9 @@
 """The log density of a `pm.Model`, for a whole population of points at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import pairwise
 from math import prod
 from operator import add
 from typing import Any
@@ -10,69 +11,102 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.compile.ops import ViewOp
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph import vectorize_graph
-from pytensor.graph.replace import _vectorize_node
 
 from occuprior.inference.graph import Graph
-from occuprior.priors import Prior
 
 type Array = np.ndarray
+type PriorSampler = Callable[[int, np.random.Generator], Mapping[str, Array]]
 
 
 class ModelGraphs:
     """What can be derived from a model without its data. Each part is made on first use.
 
-    The model has independent priors from the registry, its likelihood as potentials, and its
-    data as shared variables. A point lists the free variables in order, untransformed.
+    A point holds the free variables in the order of `shapes`, flattened, each on the scale of its
+    PyMC transform unless it is among the `untransformed`. The likelihood is all the observed
+    variables and potentials.
     """
 
-    def __init__(self, model: pm.Model) -> None:
-        self.model = model
-        shapes = [rv.type.shape for rv in model.free_RVs]
-        ends = np.cumsum([prod(shape) for shape in shapes])
+    def __init__(
+        self,
+        model: pm.Model,
+        shapes: Mapping[str, tuple[int, ...]],
+        untransformed: Collection[str] = (),
+    ) -> None:
+        self.model, self.shapes = model, shapes
+        ends = np.cumsum([0, *map(prod, shapes.values())])
         self.size = int(ends[-1])
-        self.places = [
-            slice(end - prod(shape), end) if shape else int(end - 1)
-            for end, shape in zip(ends, shapes, strict=True)
-        ]
-        self.priors: list[Prior] = [rv.owner.op.prior for rv in model.free_RVs]
-        self._batches = [pt.tensor(dtype="float64", shape=(None, *shape)) for shape in shapes]
+        self.places = {
+            name: slice(*pair) for name, pair in zip(shapes, pairwise(ends), strict=True)
+        }
+        self.variables = [model[name] for name in shapes]
+        self._values = [pt.tensor(dtype="float64", shape=shape) for shape in shapes.values()]
+        self._batches = [_batch_of(value) for value in self._values]
+        self._as_values = {
+            "rvs_to_values": model.rvs_to_values
+            | dict(zip(self.variables, self._values, strict=True)),
+            "rvs_to_transforms": model.rvs_to_transforms
+            | {model[name]: None for name in untransformed},
+        }
 
-    def _batched(self, outputs: Sequence[Any]) -> list[Any]:
-        return vectorize_graph(outputs, dict(zip(self.model.free_RVs, self._batches, strict=True)))
+    def _graph(self, outputs: Sequence[Any]) -> Graph:
+        batches = dict(zip(self._values, self._batches, strict=True))
+        return Graph(self._batches, vectorize_graph(outputs, batches))
+
+    def _with_gradient(self, total: Any) -> Graph:
+        # The gradient of the batch, and not the batch of gradients: it has fewer, plainer nodes.
+        batch = vectorize_graph(total, dict(zip(self._values, self._batches, strict=True)))
+        gradients = pt.grad(
+            None,
+            self._batches,
+            known_grads={batch: pt.ones_like(batch)},
+            disconnected_inputs="ignore",
+        )
+        return Graph(self._batches, [batch, *gradients])
 
     @cached_property
-    def _log_priors(self) -> list[Any]:
-        return [pm.logp(rv, x) for rv, x in zip(self.model.free_RVs, self._batches, strict=True)]
-
-    @cached_property
-    def _log_likelihood(self) -> Any:
-        return reduce(add, self._batched(self.model.potentials))
+    def _totals(self) -> tuple[Any, Any]:
+        """The log prior and the log likelihood of one point."""
+        variables = [*self.variables, *self.model.observed_RVs]
+        terms = transformed_conditional_logp(variables, **self._as_values)
+        terms += replace_rvs_by_values(self.model.potentials, **self._as_values)
+        terms = [term.sum() if term.ndim else term for term in terms]
+        count = len(self.variables)
+        return reduce(add, terms[:count]), reduce(add, terms[count:])
 
     @cached_property
     def prior(self) -> Graph:
-        return Graph(self._batches, self._log_priors)
-
-    @cached_property
-    def prior_gradient(self) -> Graph:
-        total = reduce(add, (term.sum() for term in self._log_priors))
-        gradients = pt.grad(total, self._batches, disconnected_inputs="ignore")
-        return Graph(self._batches, gradients)
+        return self._graph(self._totals[:1])
 
     @cached_property
     def likelihood(self) -> Graph:
-        return Graph(self._batches, [self._log_likelihood])
+        return self._graph(self._totals[1:])
+
+    @cached_property
+    def prior_gradient(self) -> Graph:
+        return self._with_gradient(self._totals[0])
 
     @cached_property
     def likelihood_gradient(self) -> Graph:
-        value = self._log_likelihood
-        gradients = pt.grad(None, self._batches, known_grads={value: pt.ones_like(value)})
-        return Graph(self._batches, [value, *gradients])
+        return self._with_gradient(self._totals[1])
 
     @cached_property
-    def deterministics(self) -> Graph:
-        return Graph(self._batches, self._batched(self.model.deterministics))
+    def backward(self) -> Graph:
+        """From the parts of a point to the free variables."""
+        return self._graph(replace_rvs_by_values(self.variables, **self._as_values))
+
+    @cached_property
+    def forward(self) -> Graph:
+        """From the free variables to the parts of a point."""
+        transforms = self._as_values["rvs_to_transforms"]
+        parts = [
+            transforms[rv].forward(rv, *rv.owner.inputs) if transforms[rv] else rv
+            for rv in self.variables
+        ]
+        batches = {rv: _batch_of(rv) for rv in self.variables}
+        return Graph(list(batches.values()), vectorize_graph(parts, batches))
 
     @cached_property
     def compiled(self) -> Any:
@@ -82,15 +116,11 @@ class ModelGraphs:
         from occuprior.likelihood.op import register_numba
 
         register_numba()
-        return nutpie.compile_pymc_model(
-            self.model, var_names=[rv.name for rv in self.model.free_RVs]
-        )
+        return nutpie.compile_pymc_model(self.model, var_names=list(self.shapes))
 
 
-@_vectorize_node.register(ViewOp)
-def _batch_view(op: ViewOp, node: Any, batch: Any) -> Any:
-    """PyTensor would loop in Python over the view with which `pm.Deterministic` names a value."""
-    return op.make_node(batch)
+def _batch_of(variable: Any) -> Any:
+    return pt.tensor(dtype="float64", shape=(None, *variable.type.shape))
 
 
 def _finite(log_density: Array) -> Array:
@@ -98,46 +128,51 @@ def _finite(log_density: Array) -> Array:
     return np.where(log_density < np.inf, log_density, -np.inf)
 
 
+def _joined(parts: Sequence[Array]) -> Array:
+    return np.hstack([part.reshape(len(part), -1) for part in parts])
+
+
 @dataclass(frozen=True)
 class Density:
-    """A model with values for its data. Points are the rows of a matrix."""
+    """A model with values for its data. Points are the rows of a matrix.
+
+    `prior_sampler` only guides the search, so no result depends on its being exact.
+    """
 
     graphs: ModelGraphs
     data: Mapping[str, Array]
+    prior_sampler: PriorSampler
 
     def _run(self, graph: Graph, points: Array) -> list[Array]:
-        return graph([points[:, place] for place in self.graphs.places], self.data)
+        parts = [
+            points[:, place].reshape(len(points), *self.graphs.shapes[name])
+            for name, place in self.graphs.places.items()
+        ]
+        return graph(parts, self.data)
 
     def log_prior(self, points: Array) -> Array:
-        terms = np.column_stack(self._run(self.graphs.prior, points))
-        return _finite(terms @ np.ones(terms.shape[1]))
-
-    def log_prior_gradient(self, points: Array) -> Array:
-        return np.column_stack(self._run(self.graphs.prior_gradient, points))
+        return _finite(self._run(self.graphs.prior, points)[0])
 
     def log_likelihood(self, points: Array) -> Array:
         return _finite(self._run(self.graphs.likelihood, points)[0])
 
+    def log_prior_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        value, *gradients = self._run(self.graphs.prior_gradient, points)
+        return _finite(value), _joined(gradients)
+
     def log_likelihood_and_gradient(self, points: Array) -> tuple[Array, Array]:
         value, *gradients = self._run(self.graphs.likelihood_gradient, points)
-        return _finite(value), np.column_stack(gradients)
+        return _finite(value), _joined(gradients)
 
-    def deterministics(self, points: Array) -> dict[str, Array]:
-        values = self._run(self.graphs.deterministics, points)
-        return {
-            variable.name: np.broadcast_to(value, (len(points), value.shape[-1]))
-            for variable, value in zip(self.graphs.model.deterministics, values, strict=True)
-        }
+    def values(self, points: Array) -> dict[str, Array]:
+        """Return the free variables at these points."""
+        return dict(zip(self.graphs.shapes, self._run(self.graphs.backward, points), strict=True))
+
+    def points(self, values: Mapping[str, Array]) -> Array:
+        """Undo `values`."""
+        return _joined(self.graphs.forward([values[name] for name in self.graphs.shapes], self.data))
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Array:
-        points = np.empty((size, self.graphs.size))
-        for prior, place in zip(self.graphs.priors, self.graphs.places, strict=True):
-            points[:, place] = prior.draw(points[:, place].shape, rng)
-        return points
-
-    def prior_quantiles(self, levels: Sequence[float]) -> Array:
-        """Return a row for each level and a column for each coordinate."""
-        quantiles = np.empty((self.graphs.size, len(levels)))
-        for prior, place in zip(self.graphs.priors, self.graphs.places, strict=True):
-            quantiles[place] = prior.ppf(levels)
-        return quantiles.T
+        """Draw from the prior, less any draws that overflow."""
+        points = self.points(self.prior_sampler(size, rng))
+        return points[np.isfinite(points).all(axis=1)]

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from pytensor.compile import SharedVariable
+from pytensor.compile.ops import ViewOp
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Second
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
-
-from occuprior.likelihood.op import FusedLikelihood
 
 
 def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
@@ -21,10 +21,13 @@ def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
 
 
 def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
+    """Return a node as a function of arrays, avoiding PyTensor's loops in Python."""
     op = node.op
-    if isinstance(op, FusedLikelihood):
-        op = FusedLikelihood(gradient=not used.isdisjoint(node.outputs[1:]))
-    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Second):  # else a loop in Python
+    if isinstance(op, Blockwise) and hasattr(op.core_op, "perform_batch"):
+        return partial(op.core_op.perform_batch, [output in used for output in node.outputs])
+    if isinstance(op, Blockwise) and isinstance(op.core_op, ViewOp):
+        return lambda value: [value]
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Second):
         return lambda like, value: [np.broadcast_arrays(like, value)[1]]
     if isinstance(op, Elemwise) and op.nfunc_spec and op.nfunc_spec[1] == len(node.inputs):
         ufunc = getattr(np, op.nfunc_spec[0], None)

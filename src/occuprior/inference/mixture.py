@@ -7,23 +7,9 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
-type Array = np.ndarray
+from occuprior.inference.weights import Array, log_sum, normalised
 
-
-def normalised(log_weights: Array) -> Array:
-    """Return weights that sum to 1 along the first axis."""
-    weights = np.exp(log_weights - log_weights.max(axis=0))
-    return weights / weights.sum(axis=0)
-
-
-def log_sum(log_terms: Array) -> Array:
-    """Return log Σ exp along the first axis, without the overheads of SciPy's."""
-    top = log_terms.max(axis=0)
-    return top + np.log(np.exp(log_terms - top).sum(axis=0))
-
-
-def effective_size(weights: Array) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights))
+MOST_COMPONENTS = 16
 
 
 def light_tails(size: int) -> float:
@@ -96,24 +82,26 @@ class Mixture:
     def choose(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw the component that each point came from; return `log_parts` too."""
         parts = self.log_parts(points)
-        return np.argmax(parts + rng.gumbel(size=parts.shape), axis=0), parts
+        ends = np.cumsum(np.exp(parts - parts.max(axis=0)), axis=0)
+        return (ends[:-1] < rng.random(len(points)) * ends[-1]).sum(axis=0), parts
 
-    def nudge(
-        self, points: Array, stride: float, size: int, dense: int, rng: np.random.Generator
+    def pcn_step(
+        self, points: Array, stride: Array, moving: slice, dense: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         """Make a reversible step that keeps the mixture; return the old log density too.
 
-        It is a Crank-Nicolson step of the first `size` coordinates within a t component; the others
-        follow. With a `size` of 0, each point is instead carried to the same place in a component
-        drawn afresh, which needs equal degrees of freedom.
+        It is a preconditioned Crank–Nicolson step (Cotter et al. 2013, Stat Sci 28:424) of the
+        `moving` coordinates within a t component; later ones follow. If none moves, each point is
+        instead carried to the same place in a component drawn afresh, which needs equal degrees of
+        freedom.
         """
         part, parts = self.choose(points, rng)
         nu, inverse = self.freedom[part], self._whitener[0]
         z = times(inverse.mT, part, points - self.centres[part], dense) * np.sqrt(nu)[:, None]
         spread = (nu + np.einsum("nd,nd->n", z, z)) / rng.chisquare(nu + z.shape[1])
-        noise = np.sqrt(spread)[:, None] * rng.standard_normal((len(z), size))
-        z[:, :size] = np.sqrt(1 - stride**2) * z[:, :size] + stride * noise
-        if not size:
+        noise = np.sqrt(spread)[:, None] * rng.standard_normal(z[:, moving].shape)
+        z[:, moving] = np.sqrt(1 - stride**2) * z[:, moving] + stride * noise
+        if not noise.size:
             part = rng.choice(len(self.shares), len(points), p=self.shares)
         return self.centres[part] + times(self.roots.mT, part, z, dense), log_sum(parts)
 
@@ -145,34 +133,33 @@ def fit_mixture(
     points: Array,
     weights: Array,
     size: float,
-    parting: int,
+    dense: int,
     rng: np.random.Generator,
 ) -> Mixture:
     """Fit by a few steps of EM, with as many components as an effective `size` supports.
 
-    The first `parting` coordinates are those in which the posterior may fall into parts.
+    The first `dense` coordinates are those in which the posterior may fall into parts.
     """
     dimension = points.shape[1]
-    count = int(
-        np.clip(size / (3 * parting * (parting + 3) + 4 * (dimension - parting) + 20), 1, 8)
-    )
+    each = 2 * dense * (dense + 3) + 4 * (dimension - dense) + 20
+    count = int(np.clip(size / each, 1, MOST_COMPONENTS))
     mean = weights @ points
     spread = np.sqrt(weights @ (points - mean) ** 2) + 1e-12
     z = (points - mean) / spread
     membership = np.ones((1, len(z)))
     if count > 1:
-        head = z[:, :parting]
-        membership = _seeds(points[:, :parting] - mean[:parting], weights, count, rng)
+        head = z[:, :dense]
+        membership = _seeds(points[:, :dense] - mean[:dense], weights, count, rng)
         ones = np.column_stack([head, np.ones(len(z))])
         features = (ones[:, :, None] * ones[:, None, :]).reshape(len(z), -1)
-        for _ in range(6):
-            sums = ((membership * weights) @ features).reshape(-1, parting + 1, parting + 1)
+        for _ in range(8):
+            sums = ((membership * weights) @ features).reshape(-1, dense + 1, dense + 1)
             sums = sums[sums[:, -1, -1] * size > 1.5]
             shares = sums[:, -1, -1]
-            centres, scales = _moments(sums, size, parting)
+            centres, scales = _moments(sums, size, dense)
             # The log density is linear in the features.
             lift = np.concatenate(
-                [np.tile(np.eye(parting), (len(sums), 1, 1)), -centres[..., None]], 2
+                [np.tile(np.eye(dense), (len(sums), 1, 1)), -centres[..., None]], 2
             )
             quadratic = -0.5 * lift.mT @ np.linalg.solve(scales, lift)
             quadratic[:, -1, -1] += np.log(shares) - 0.5 * np.linalg.slogdet(scales)[1]
@@ -180,7 +167,7 @@ def fit_mixture(
     ones = np.column_stack([z, np.ones(len(z))])
     sums = np.array([(ones.T * row) @ ones for row in membership * weights])
     sums = sums[sums[:, -1, -1] > 1e-9]
-    centres, scales = _moments(sums, size, parting)
+    centres, scales = _moments(sums, size, dense)
     shares = sums[:, -1, -1] + 0.1 / len(sums)  # small parts are the ones that get underrated
     return Mixture(
         shares / shares.sum(),
@@ -190,19 +177,26 @@ def fit_mixture(
     )
 
 
-def _moments(sums: Array, size: float, parting: int) -> tuple[Array, Array]:
+def fit_evenly(points: Array, worth: float, dense: int, rng: np.random.Generator) -> Mixture:
+    """Fit to equally weighted points, each of which has this `worth` in independent ones."""
+    weights = np.full(len(points), 1 / len(points))
+    return fit_mixture(points, weights, worth * len(points), dense, rng)
+
+
+def _moments(sums: Array, size: float, dense: int) -> tuple[Array, Array]:
     """Return means and covariances, widened as far as their few particles leave them in doubt."""
     shares = sums[:, -1:, -1:]
     centres = sums[:, :-1, -1:] / shares
     scales = sums[:, :-1, :-1] / shares - centres @ centres.mT
     count, eye = shares * size, np.eye(scales.shape[1])
-    if parting > 12:  # many noisy correlations do more harm than none
-        scales *= 1 - np.minimum(1, (3 * parting / count) ** 2) * (1 - eye)
+    if dense > 12:  # many noisy correlations do more harm than none
+        scales *= 1 - np.minimum(1, (3 * dense / count) ** 2) * (1 - eye)
     scales *= 1 + 2 / np.sqrt(np.maximum(count, 1) * len(eye))
+    # Only a component of very few particles borrows much from the whole, or thin cones would blur.
     overall = sums.sum(axis=0)[:-1, :-1] + 1e-6 * eye
-    scales += np.minimum(1, 2 * parting / count) ** 2 / 4 * overall
-    if parting < len(eye):  # random intercepts are close to independent, given all the rest
-        link, effects = scales[:, :parting, parting:], scales[:, parting:, parting:]
-        explained = link.mT @ np.linalg.solve(scales[:, :parting, :parting], link)
-        effects[:] = explained + (effects - explained) * eye[parting:, parting:]
+    scales += (np.minimum(1, 2 * dense / count) ** 4 / 4 + 1e-8) * overall
+    if dense < len(eye):  # random intercepts are close to independent, given all the rest
+        link, effects = scales[:, :dense, dense:], scales[:, dense:, dense:]
+        explained = link.mT @ np.linalg.solve(scales[:, :dense, :dense], link)
+        effects[:] = explained + (effects - explained) * eye[dense:, dense:]
     return centres[..., 0], scales

@@ -2,25 +2,44 @@
 
 import numpy as np
 
-from occuprior.inference.mixture import Array, Mixture, light_tails, log_sum, normalised
-from occuprior.inference.optimiser import climb, distinct, information
+from occuprior.inference.mixture import Mixture, light_tails
+from occuprior.inference.optimiser import Objective, climb, distinct, information
 from occuprior.inference.space import Space
+from occuprior.inference.weights import Array, log_sum, normalised
 
 
-def _laplace(space: Space, starts: Array, centre: Array, sd: Array) -> Mixture:
-    """Return a Laplace approximation at each mode under independent normal priors."""
-    scaled = space.inverse / sd[:, None]
-    precision, centre = scaled.T @ scaled, space.basis @ centre
+def _log_posterior(space: Space) -> Objective:
+    """Return the objective in whitened coefficients. Normals stand in for priors with bounds."""
+    far = space.centre + np.outer([-2, 2], space.half_width)
+    bounded = not np.isfinite(space.density.log_prior(far)).all()
 
     def objective(whitened: Array) -> tuple[Array, Array]:
-        value, gradient = space.density.log_likelihood_and_gradient(whitened @ space.inverse.T)
-        pull = (centre - whitened) @ precision
-        return value + ((whitened - centre) * pull).sum(axis=1) / 2, gradient @ space.inverse + pull
+        points = whitened @ space.inverse.T
+        value, gradient = space.density.log_likelihood_and_gradient(points)
+        if bounded:
+            z = (points - space.centre) / space.sd
+            log_prior, pull = -(z * z).sum(axis=1) / 2, -z / space.sd
+        else:
+            log_prior, pull = space.density.log_prior_and_gradient(points)
+        return value + log_prior, (gradient + pull) @ space.inverse
 
-    # Starts shrink to where the priors allow them to be.
-    eye = np.eye(space.size)
-    starts = np.linalg.solve(eye + precision / 4, (starts + precision @ centre / 4).T).T
-    peaks = distinct(climb(objective, starts, 1e-3, 60 + 4 * space.size, 20), within=12, apart=0.5)
+    return objective
+
+
+def _laplace(space: Space, starts: Array) -> Mixture | None:
+    """Return a Laplace approximation at each of the highest modes."""
+    scaled = space.inverse / space.sd[:, None]
+    precision, centre = scaled.T @ scaled, space.basis @ space.centre
+    allowed = np.linalg.solve(np.eye(space.size) + precision / 4, (starts + precision @ centre / 4).T)
+    # Data far from a narrow prior with heavy tails make a second mode, outside the prior's bulk.
+    narrow = (space.sd * np.abs(np.diag(space.basis)) < 0.9).any()
+    starts = np.vstack([allowed.T, centre, starts]) if narrow else allowed.T
+
+    objective = _log_posterior(space)
+    peaks = climb(objective, starts, 1e-3, 60 + 4 * space.size, 20)
+    if not np.isfinite(peaks.values[0]):
+        return None
+    peaks = distinct(peaks, within=12 + 3 * space.size * narrow, apart=0.5)
     centres, roots = [], []
     for point in peaks.points[:3]:
         curvature, axes = np.linalg.eigh(information(objective, point))
@@ -35,18 +54,11 @@ def _laplace(space: Space, starts: Array, centre: Array, sd: Array) -> Mixture:
     return Mixture(shares / shares.sum(), np.array(centres), np.array(roots), tails)
 
 
-def find_anchors(space: Space, starts: Array) -> tuple[Mixture, bool]:
+def find_anchors(space: Space, starts: Array) -> tuple[Mixture | None, bool]:
     """Return a proposal on the modes, and whether it is safe to start from them alone."""
-    lower, centre, upper = space.density.prior_quantiles([0.1587, 0.5, 0.8413])
-    sd, logit = (upper - lower) / 2, 1 / np.abs(np.diag(space.basis))
-    anchors = _laplace(space, starts, centre, sd)
-    if (sd < 0.9 * logit).any():
-        # Data far from a narrow prior with heavy tails make a second mode, which a normal hides.
-        free = _laplace(space, starts, centre, np.maximum(sd, 3 * logit))
-        points = np.vstack([centre, space.leave(free.centres)[0]])
-        excess = space.density.log_prior(points) + (((points - centre) / sd) ** 2).sum(axis=1) / 2
-        if (excess[1:] > excess[0] + 3).any():
-            return Mixture.blend((1, anchors), (1, free)), False
+    anchors = _laplace(space, starts)
+    if anchors is None or len(anchors.shares) > 1:
+        return anchors, False
     return anchors, not _plateaus_matter(space, anchors, np.random.default_rng(0))
 
 
@@ -59,14 +71,14 @@ def _plateaus_matter(space: Space, anchors: Mixture, rng: np.random.Generator) -
     if not space.wide.any():
         return False
     points = anchors.draw(100, rng)
-    log_prior, log_likelihood = space.evaluate(points)
-    log_evidence = log_sum(log_prior + log_likelihood - anchors.logpdf(points)) - np.log(100)
-    if not np.isfinite(log_evidence):
+    log_weights = space.log_density(points) - anchors.logpdf(points)
+    if not np.isfinite(log_weights.max()):
         return True
-    floor = 2 * log_evidence - log_likelihood.max() - 10
+    log_evidence = log_sum(log_weights) - np.log(100)
+    floor = 2 * log_evidence - space.density.log_likelihood(space.leave(points)[0]).max() - 10
     mode = space.basis @ space.leave(anchors.centres[:1])[0][0]
-    for submodel in np.unique(space.submodel[space.wide]):
-        wide = space.wide & (space.submodel == submodel)
+    for block in np.unique(space.block[space.wide]):
+        wide = space.wide & (space.block == block)
         near = np.linalg.norm(mode[wide])
         for radius in (near + 3, 3 * near + 12, 100 * (near + 1)):
             if _highest_on_shell(space, mode, wide, radius, floor, rng) > floor:

@@ -9,13 +9,16 @@ from occuprior.progress import Report
 from occuprior.threads import cores
 
 
+def settings(effort: int) -> dict[str, Any]:
+    """With more `effort` NUTS takes smaller steps, and `effort` of them for each draw kept."""
+    tune, target_accept = (400, 0.8) if effort == 1 else (1000, 0.95)
+    return {"tune": tune, "target_accept": target_accept, "thin": effort}
+
+
 def run_nuts(
     density: Density, draws: int, chains: int, effort: int, seed: int, report: Report
-) -> tuple[Array, dict[str, Array]]:
-    """Return points shaped (chain, draw, coordinate) and the sampler's statistics.
-
-    With more `effort` it takes smaller steps, and `effort` of them for each draw that it keeps.
-    """
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Return the free variables and the sampler's statistics, shaped (chain, draw, ...)."""
     import nutpie
 
     def update(states: Any) -> None:
@@ -24,8 +27,8 @@ def run_nuts(
     sampler = nutpie.sample(
         density.graphs.compiled.with_data(**density.data),
         draws=draws * effort,
-        tune=400 if effort == 1 else 1000,
-        target_accept=0.8 if effort == 1 else 0.95,
+        tune=settings(effort)["tune"],
+        target_accept=settings(effort)["target_accept"],
         chains=chains,
         cores=min(chains, cores()),
         seed=seed,
@@ -39,11 +42,10 @@ def run_nuts(
     except KeyboardInterrupt:  # left to itself, nutpie would return the draws so far
         sampler.cancel()
         raise
-    parts = (trace.posterior[rv.name].values[:, ::effort] for rv in density.graphs.model.free_RVs)
-    points = np.concatenate([part.reshape(chains, draws, -1) for part in parts], axis=-1)
+    values = {name: trace.posterior[name].values[:, ::effort] for name in density.graphs.shapes}
     stats = {
         name: trace.sample_stats[name].values[:, ::effort]
         for name in ("energy", "n_steps", "step_size")
     }
     diverging = trace.sample_stats["diverging"].values.reshape(chains, draws, effort)
-    return points, stats | {"diverging": diverging.any(axis=-1)}
+    return values, stats | {"diverging": diverging.any(axis=-1)}

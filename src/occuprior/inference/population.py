@@ -1,180 +1,171 @@
-"""The population sampler: learn a proposal, then resample from it until draws barely repeat."""
+"""The population sampler: search for the posterior's parts, learn a proposal, and weigh them."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from occuprior.inference.mixture import (
-    Array,
-    Mixture,
-    effective_size,
-    fit_mixture,
-    log_sum,
-    normalised,
+from occuprior.inference.importance import (
+    Chain,
+    cost,
+    guarded,
+    importance_chain,
+    propose,
+    refitted,
 )
+from occuprior.inference.mixture import Mixture, fit_evenly, fit_mixture
+from occuprior.inference.modes import find_anchors
+from occuprior.inference.moves import Particles
+from occuprior.inference.scouts import find_missed_mass
 from occuprior.inference.space import Space
-from occuprior.inference.tempering import Cloud, power_for, resample, temper
+from occuprior.inference.tempering import temper, trail
+from occuprior.inference.weights import Array, effective_size, log_sum
 from occuprior.progress import Report, portion
 
-MOST_REPEATS = 3  # of any one draw
-MEAN_REPEATS = 1.15  # copies of the typical draw: the number of draws over their ESS
+MOST_EFFECTS = 50  # random effects for which importance sampling can still work
 MOST_PROPOSALS = 64  # per draw
 MOST_SWEEPS = 40
-MOST_TO_TEMPER = 10  # coefficients
-MOST_EFFECTS = 50  # random intercepts for which a proposal can still be learnt
-PRIOR_SHARE = 0.02  # of the proposals; it bounds the weights, because the likelihood is bounded
+MOST_REPAIRS = 2
 
 
-class Run(NamedTuple):
-    """One chain."""
+class Population(NamedTuple):
+    """Independent chains, and how they were made."""
 
-    points: Array
-    log_evidence: float  # NaN without importance weights: tempering alone is too biased
-    evidence_error: float
-    mixed: bool = True  # whether particles crossed freely between the parts of the posterior
-
-
-def _guarded(mixture: Mixture) -> Mixture:
-    return Mixture.blend((0.9, mixture), (0.1, mixture.widened(1.3, 4.0)))
+    chains: list[Chain]
+    route: str  # "importance" from the modes, the same after "tempering", or "moves"
+    missed: bool  # whether scouts still find mass that the chains lack
 
 
-def _propose(
-    space: Space, proposal: Mixture, size: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Return points in random order, with their log importance weights."""
-    points = proposal.draw(size, rng)
-    from_prior = rng.random(size) < PRIOR_SHARE
-    points[from_prior] = space.draw_prior(int(from_prior.sum()), rng)
-    log_prior, log_likelihood = space.evaluate(points)
-    with np.errstate(all="ignore"):
-        log_weights = log_likelihood - np.logaddexp(
-            np.log(PRIOR_SHARE), np.log1p(-PRIOR_SHARE) + proposal.logpdf(points) - log_prior
-        )
-    return points, np.where(np.isnan(log_weights), -np.inf, log_weights)
+def _fitted(particles: Particles, mixture: Mixture, sweeps: int) -> Mixture:
+    """Fit a mixture to the particles, and to where some more sweeps take them."""
+    points, _ = trail(particles, mixture, sweeps)
+    return fit_evenly(points, 0.6, particles.space.fixed, particles.rng)
 
 
-def _proposals_needed(weights: Array, draws: int) -> float:
-    """Return how many proposals with such weights make resampling repeat few draws."""
-    needed = max(draws, len(weights) * weights.max() * draws / MOST_REPEATS)
-    while True:
-        copies = weights * (draws * len(weights) / needed)
-        fraction = copies - np.floor(copies)
-        if (copies @ copies + fraction @ (1 - fraction)) / copies.sum() <= MEAN_REPEATS:
-            return needed
-        needed *= 1.15
+def _search(
+    space: Space, anchors: Mixture | None, effort: int, rng: np.random.Generator, report: Report
+) -> tuple[Space, Mixture]:
+    """Temper from logits of every size. Return a proposal on all that was found, and its space."""
+    count = effort * (500 if space.size > space.fixed else min(400 + 300 * space.size, 2500))
+    start = fit_evenly(space.draw_diffuse(count, rng), 0.25, space.fixed, rng)
+    particles = Particles(space, start, rng, start.draw(count, rng))
+    mixtures = temper(particles, anchors, True, 2 + space.fixed // 6, report).mixtures
+    points, weights = trail(particles, mixtures[-1], 2 + space.fixed // 4)
+    # A part with little mass has few particles now, but had more while they were hotter.
+    extras = [(0.1, mixtures[-2:][0])] + ([(0.05, anchors)] if anchors else [])
+
+    def fit_in(other: Space) -> tuple[float, Space, Mixture]:
+        def carried(u: Array) -> Array:
+            return other.enter(space.leave(u)[0])
+
+        images, size = carried(points), 0.6 * effective_size(weights)
+        parts = [(0.7, fit_mixture(images, weights, size, space.fixed, rng))]
+        if space.wide.any():
+            parts.append((0.15, fit_evenly(images, 0.3, space.fixed, rng)))
+        for share, extra in extras:
+            if other is not space:
+                extra = fit_evenly(carried(extra.draw(1000, rng)), 0.3, space.fixed, rng)
+            parts.append((share, extra))
+        proposal, some = Mixture.blend(*parts), images[:: 1 + len(images) // 2000]
+        return float(np.mean(proposal.logpdf(some) - other.leave(some)[1])), other, proposal
+
+    candidates = [space, space.by_axis()] if space.wide.any() else [space]
+    return max(map(fit_in, candidates), key=lambda fitted: fitted[0])[1:]
 
 
-def importance_run(
-    space: Space, proposal: Mixture, draws: int, least: int, learn: bool, rng: np.random.Generator
-) -> Run | None:
-    """Resample from at least `least` proposals, or return None if no proposal is good enough.
-
-    With `learn`, a poor proposal is refitted; without, it is given up at once.
-    """
-    parameters = (space.parting + 3) * (2 * space.size - space.parting) // 2
-    refits, batch = 4, max(draws, 1000)
-    points, log_weights = _propose(space, _guarded(proposal), max(batch, least), rng)
-    while np.isfinite(log_weights.max()):
-        weights = normalised(log_weights)
-        needed = _proposals_needed(weights, batch)
-        if needed <= len(weights):
-            error = np.sqrt(max(0, 1 / effective_size(weights) - 1 / len(weights)))
-            log_evidence = float(log_sum(log_weights)) - np.log(len(weights))
-            return Run(points[resample(weights, draws, rng)], log_evidence, error)
-        lesson = max(2 * batch, 12 * parameters)
-        if not learn and needed > 5 * batch:
+def _polished(space: Space, proposal: Mixture, rng: np.random.Generator) -> Mixture | None:
+    """Refit a proposal while that pays. Return None if it stays too poor to resample from."""
+    size = max(4000, 12 * (space.fixed + 3) * (2 * space.size - space.fixed) // 2)
+    for refits in range(5):
+        sample = propose(space, guarded(proposal), size, rng)
+        needed = cost(sample.log_weights, 1000)
+        if needed < (1 + refits) * size or needed == np.inf:
             break
-        if refits and needed - len(weights) > (7 - refits) * lesson:
-            refits -= 1
-            # Flattened weights keep the fit from collapsing on a few points.
-            power = power_for(log_weights, max(0.15 * len(weights), 300))
-            weights = normalised(power * log_weights)
-            fitted = fit_mixture(points, weights, effective_size(weights), space.parting, rng)
-            proposal = Mixture.blend((0.8, fitted), (0.2, proposal))
-            points, log_weights = _propose(space, _guarded(proposal), lesson, rng)
-        elif needed > MOST_PROPOSALS * batch:
-            break
-        else:
-            extra = int(1.08 * needed) - len(weights)
-            more_points, more_weights = _propose(space, _guarded(proposal), extra, rng)
-            points = np.vstack([points, more_points])
-            log_weights = np.concatenate([log_weights, more_weights])
-    return None
+        proposal = refitted(space, proposal, sample, rng)
+    return proposal if needed < MOST_PROPOSALS * 1000 else None
 
 
-def _moved_apart(
-    space: Space, clouds: list[Cloud], mixture: Mixture, draws: int, report: Report
-) -> Run:
-    """Draw by moving the particles until they have forgotten where they were, several times."""
-    points = np.vstack([cloud.points for cloud in clouds])
-    cloud = replace(clouds[0], space=space, points=points)
-    cloud.log_prior, cloud.log_likelihood = space.evaluate(points)
-    # Strata start with equal numbers, whatever their mass, and need time to settle.
-    settling, kept = 4 if len(clouds) > 1 else 1, -(-draws // len(points))
-    records, mixed = [], True
-    for turn in range(settling + kept):
-        before = cloud.points[:, : space.parting].copy()
-        for _ in range(MOST_SWEEPS if mixed else 5):
-            cloud.sweep(mixture)
-            both = np.corrcoef(before, cloud.points[:, : space.parting], rowvar=False)
-            if (both.diagonal(space.parting) < 0.25).all():
-                break
-        else:
-            mixed = False
-        records.append(cloud.points.copy())
-        report(0.7 + 0.3 * turn / (settling + kept))
+def _moved_chain(
+    space: Space, proposal: Mixture, draws: int, effort: int, rng: np.random.Generator
+) -> Chain:
+    """Temper from the proposal, then record the particles each time they have forgotten."""
+    count = effort * (250 if space.size > space.fixed else 1000)
+    particles = Particles(space, proposal, rng, proposal.draw(count, rng), fitted_start=True)
+    mixtures, log_evidence = temper(particles, None, False, 2 + space.fixed // 3, lambda _: None)
+    mixture = Mixture.blend((0.5, _fitted(particles, mixtures[-1], 3)), (0.5, proposal))
+    records, mixed = [], particles.decorrelate(mixture, 0.25, MOST_SWEEPS)
+    for _ in range(-(-draws // count)):
+        mixed &= particles.decorrelate(mixture, 0.25, MOST_SWEEPS if mixed else 5)
+        records.append((particles.points.copy(), particles.log_start + particles.log_ratio))
     # Relatives stay side by side, so that ArviZ's ESS sees what they still have in common.
-    points = np.stack(records[settling:], axis=1).reshape(-1, space.size)
-    chosen = np.linspace(0, len(points) - 1, draws).round().astype(int)
-    return Run(points[chosen], np.nan, np.nan, mixed)
+    points, log_density = (np.stack(part, axis=1) for part in zip(*records, strict=True))
+    chosen = np.linspace(0, log_density.size - 1, draws).round().astype(int)
+    error = np.sqrt(len(mixtures) / count)  # each stage's weights have a relative variance of 1
+    points = points.reshape(-1, space.size)[chosen]
+    return Chain(points, log_density.ravel()[chosen], log_evidence, error, mixed)
 
 
-def _from_the_prior(
+def _importance_chains(
+    space: Space, proposal: Mixture, draws: int, least: int, most: float, rngs: list
+) -> list[Chain]:
+    """Return a chain for each generator, or none if one gives up."""
+    chains = []
+    for rng in rngs:
+        if not (chain := importance_chain(space, guarded(proposal), draws, least, most, rng)):
+            return []
+        chains.append(chain)
+    return chains
+
+
+def pooled_evidence(chains: list[Chain]) -> tuple[float, float]:
+    """Return the log marginal likelihood and its Monte Carlo SE."""
+    estimates = np.array([chain.log_evidence for chain in chains])
+    variance = max(np.mean([chain.evidence_error**2 for chain in chains]), estimates.var())
+    return float(log_sum(estimates) - np.log(len(chains))), float(np.sqrt(variance / len(chains)))
+
+
+def run_population(
     space: Space,
-    anchors: Mixture | None,
+    starts: Array,
     draws: int,
+    count: int,
     effort: int,
     rng: np.random.Generator,
     report: Report,
-) -> Run:
-    if anchors is None:
-        # Random intercepts can make a plateau vanish at middling temperatures though it counts in
-        # the end, so each stratum keeps particles of its own.
-        strata = space.strata()
-        share = 0.7 / len(strata)
-        clouds = [
-            temper(part, None, 250 * effort, rng, portion(report, i * share, share))
-            for i, part in enumerate(strata)
-        ]
-        proposal = Mixture.blend(*((1, cloud.portrait(8)) for cloud in clouds))
-    else:
-        particles = effort * min(300 + 150 * space.size, 1200)
-        cloud = temper(space, anchors, particles, rng, portion(report, 0, 0.7))
-        # A part with little mass has few particles now, but had more while they were hotter.
-        hotter, clouds = cloud.mixtures[-2:][0], [cloud]
-        proposal = Mixture.blend((0.75, cloud.portrait(0)), (0.15, hotter), (0.1, anchors))
-    run = None
-    if space.size - space.parting <= MOST_EFFECTS:
-        run = importance_run(space, proposal, draws, 3000 * effort, True, rng)
-    return run or _moved_apart(space, clouds, proposal, draws, report)
+) -> Population:
+    """Make `count` chains by the cheapest route that works. `effort` multiplies the particles.
 
-
-def run_chain(
-    space: Space,
-    anchors: Mixture | None,
-    shortcut: bool,
-    draws: int,
-    effort: int,
-    rng: np.random.Generator,
-    report: Report,
-) -> Run:
-    """Make one chain, by the cheapest route that works. `effort` multiplies the particles.
-
-    With `shortcut` it first tries to start from the `anchors`, and not from the prior.
+    The chains share one proposal, and so whatever it misses. Scouts therefore look for mass that
+    it does not cover, and the chains are made again with what they find.
     """
-    # Refitting from the modes underrates long ridges, so it is kept for where tempering is dear.
-    learn = space.size > MOST_TO_TEMPER
-    run = importance_run(space, anchors, draws, 0, learn, rng) if anchors and shortcut else None
-    run = run or _from_the_prior(space, anchors, draws, effort, rng, report)
-    return run._replace(points=space.leave(run.points)[0])
+    anchors, enough = find_anchors(space, starts) if space.size == space.fixed else (None, False)
+    rngs, chains, route, proposal = rng.spawn(count), [], "importance", anchors
+    if anchors and enough and effort == 1:
+        chains = _importance_chains(space, anchors, draws, 0, 5, rngs)
+        if not chains and space.size > 10:
+            particles = Particles(space, anchors, rng, anchors.draw(2000, rng))
+            mixtures = temper(particles, None, False, 3, lambda _: None).mixtures
+            proposal = Mixture.blend((0.9, _fitted(particles, mixtures[-1], 2)), (0.1, anchors))
+            chains = _importance_chains(space, proposal, draws, 0, 10, rngs)
+    if not (chains and proposal):
+        space, proposal = _search(space, anchors, effort, rng, portion(report, 0, 0.5))
+    for _ in range(1 + MOST_REPAIRS):
+        if not chains and space.size - space.fixed <= MOST_EFFECTS:
+            if polished := _polished(space, proposal, rng):
+                proposal, route, least = polished, "tempering", 3000 * effort
+                chains = _importance_chains(space, proposal, draws, least, MOST_PROPOSALS, rngs)
+        if not chains:
+            route = "moves"
+            for own in rngs:
+                report(0.5 + 0.5 * len(chains) / count)
+                chains.append(_moved_chain(space, proposal, draws, effort, own))
+        step = -(-draws * count // 4000)
+        points, log_density = (np.concatenate([chain[i] for chain in chains])[::step] for i in (0, 1))
+        log_evidence, thorough = pooled_evidence(chains)[0], route != "importance"
+        missed = find_missed_mass(
+            space, guarded(proposal), points, log_density, log_evidence, thorough, rng
+        )
+        done = [chain._replace(points=space.leave(chain.points)[0]) for chain in chains]
+        if missed is None:
+            break
+        proposal, chains = Mixture.blend((0.6, proposal), (0.4, missed)), []
+    return Population(done, route, missed is not None)

@@ -11,6 +11,7 @@ from occuprior.inference.density import Array, Density
 UNIT = 2.0  # logits, below which the coordinates are nearly linear
 WIDE = 9.0  # logits; a prior that puts over 2% further from its centre reaches the plateaus
 _EDGE = float(np.arcsinh(6 / UNIT))  # the radius at which a plateau begins
+_SHELLS, _THICKNESS = 4, 1.2  # beyond the edge; they end at about 20, 70 and 220 logits
 
 
 def whitening(gram: Array, order: Array) -> Array:
@@ -29,98 +30,115 @@ def whitening(gram: Array, order: Array) -> Array:
 class Space:
     """A smooth one-to-one map from the model's points, and the model's density under it.
 
-    A point holds each submodel's coefficients, then `scales` standard deviations, then
-    standardised effects. Coefficients are whitened by the design, those with the widest priors
-    first, and compressed with asinh. A submodel's wide coordinates are compressed together, along
-    their radius, so that the cones in which ψ or p saturates stay cones. They come first in the
-    space. Scales are logged.
+    A point starts with blocks of coefficients, each of which makes one linear predictor and has a
+    Gram matrix: the mean products of its design's columns. An SD is a block by itself. Random
+    effects follow, and are left as they are.
+
+    Coefficients are whitened by the design, those with the widest priors first, and compressed
+    with asinh. A block's wide coordinates are compressed together, along their radius, so that
+    the cones in which a probability saturates stay cones. They come first in the space.
     """
 
-    def __init__(self, density: Density, grams: list[Array], scales: int) -> None:
+    def __init__(self, density: Density, grams: list[Array]) -> None:
         self.density, self.size = density, density.graphs.size
         self.fixed = fixed = sum(map(len, grams))
-        self.parting = fixed + scales  # the coordinates in which the posterior may fall into parts
-        self._scales = slice(fixed, fixed + scales)
-        lower, upper = density.prior_quantiles([0.01, 0.99])[:, :fixed]
-        self.submodel = np.repeat(np.arange(len(grams)), [len(gram) for gram in grams])
+        self.block = np.repeat(np.arange(len(grams)), [len(gram) for gram in grams])
         self.gram = gram = block_diag(*grams)
-        half_width = (upper - lower) / 2
-        reach = np.log(half_width * np.sqrt(np.diag(gram)) + 1e-300)
+
+        count = int(np.clip(2_000_000 // self.size, 100, 1000))
+        draws = density.draw_prior(count, np.random.default_rng(0))[:, :fixed]
+        lowest, lower, self.centre, upper, highest = np.quantile(
+            draws, [0.01, 0.1587, 0.5, 0.8413, 0.99], axis=0, method="hazen"
+        )
+        self.sd, self.half_width = (upper - lower) / 2, (highest - lowest) / 2
+
+        reach = np.log(self.half_width * np.sqrt(np.diag(gram)) + 1e-300)
         self.basis = whitening(gram, np.argsort(-np.round(reach), kind="stable"))
         self.inverse = np.linalg.inv(self.basis)
-        self.wide = np.abs(np.diag(self.basis)) * half_width > WIDE
+        self.reach = np.abs(np.diag(self.basis)) * self.half_width  # in logits
+        self.wide = self.reach > WIDE
         self.wide_count = int(self.wide.sum())
-        order = np.argsort(~self.wide, kind="stable")
-        self._into, self._back = self.basis[order].T / UNIT, self.inverse[:, order].T * UNIT
-        self._owner = np.where(self.wide, self.submodel, -1)[order]
-        together = np.equal.outer(self._owner, self._owner) & (self._owner >= 0)
-        self._together = (together | np.eye(fixed, dtype=bool)).astype(float)
+        self._order = np.argsort(~self.wide, kind="stable")
+        owner = np.where(self.wide, self.block, -1)[self._order]
+        self._leaders = np.unique(owner[: self.wide_count], return_index=True)[1]
+        self._compress(self.basis, np.equal.outer(owner, owner) & (owner >= 0))
+
+    def _compress(self, basis: Array, together: Array) -> None:
+        self._into = basis[self._order].T / UNIT
+        self._back = np.linalg.inv(basis)[:, self._order].T * UNIT
+        self._together = (together | np.eye(self.fixed, dtype=bool)).astype(float)
         self._share = 1 / self._together.sum(axis=0)
-        self._log_volume = fixed * np.log(UNIT) - np.log(np.abs(np.diag(self.basis))).sum()
-        self._far: Array | None = None
+        self._log_volume = self.fixed * np.log(UNIT) - np.log(np.abs(np.diag(basis))).sum()
 
-    def strata(self) -> list[Self]:
-        """Return the space confined to the near region, and to each submodel's plateaus."""
-        parts = []
-        for submodel in (np.nan, *np.unique(self.submodel[self.wide])):
-            parts.append(copy(self))
-            parts[-1]._far = self._owner == submodel
-        return parts
+    def by_axis(self) -> Self:
+        """Return the space in which each coefficient is compressed by itself.
 
-    def _strays(self, radius: Array) -> Array:
-        assert self._far is not None
-        if self._far.any():
-            return self._far & (radius < _EDGE)
-        return (self._owner >= 0) & (radius > _EDGE)
+        It suits a posterior in which one coefficient at a time runs off, as with a factor's level
+        that is always occupied, or under heavy tails.
+        """
+        other, lengths = copy(self), np.linalg.norm(self.basis, axis=0)
+        other._compress(np.diag(lengths), np.zeros_like(self.basis, bool))
+        return other
 
     def _radius(self, head: Array) -> Array:
         return np.maximum(np.sqrt(head**2 @ self._together), 1e-6)
+
+    @property
+    def shell_count(self) -> int:
+        return 1 + _SHELLS * len(self._leaders)
+
+    def shell(self, u: Array) -> Array:
+        """Number each point by the block that is furthest out, and by how far; 0 is near."""
+        if not self.wide_count:
+            return np.zeros(len(u), int)
+        radius = np.nan_to_num(self._radius(u[:, : self.fixed])[:, self._leaders])
+        depth = np.ceil(np.clip((radius.max(axis=1) - _EDGE) / _THICKNESS, 0, _SHELLS))
+        return np.where(depth > 0, radius.argmax(axis=1) * _SHELLS + depth.astype(int), 0)
 
     def enter(self, points: Array) -> Array:
         """Map the model's points into the space."""
         u = points.copy()
         head = points[:, : self.fixed] @ self._into
-        radius = self._radius(head)
-        u[:, : self.fixed] = head * np.arcsinh(radius) / radius
-        u[:, self._scales] = np.log(points[:, self._scales])
+        with np.errstate(all="ignore"):
+            radius = self._radius(head)
+            u[:, : self.fixed] = head * np.arcsinh(radius) / radius
         return u
 
     def leave(self, u: Array) -> tuple[Array, Array]:
         """Map back, and return the log Jacobian too."""
         points, head = u.copy(), u[:, : self.fixed]
-        radius = self._radius(head)
         with np.errstate(all="ignore"):
+            radius = self._radius(head)
             stretch = np.sinh(radius) / radius
             points[:, : self.fixed] = (head * stretch) @ self._back
-            points[:, self._scales] = np.exp(u[:, self._scales])
             jacobian = np.log(np.cosh(radius)) @ self._share + np.log(stretch) @ (1 - self._share)
-        jacobian += u[:, self._scales].sum(axis=1) + self._log_volume
-        return points, np.where(jacobian < np.inf, jacobian, -np.inf)
+        return points, np.where(jacobian < np.inf, jacobian + self._log_volume, -np.inf)
 
-    def draw_prior(self, size: int, rng: np.random.Generator) -> Array:
-        """Draw from the prior. In a stratum, the draws outside it are merely moved in."""
-        u = self.enter(self.density.draw_prior(size, rng))
-        if self._far is not None:
-            radius = self._radius(u[:, : self.fixed])
-            inside = _EDGE * (rng.random((size, 1)) + self._far.any())
-            u[:, : self.fixed] *= np.where(self._strays(radius), inside / radius, 1)
-        return u
+    def draw_diffuse(self, size: int, rng: np.random.Generator) -> Array:
+        """Draw from the prior, and shrink most draws so that logits of every size are common.
 
-    def evaluate(self, u: Array) -> tuple[Array, Array]:
-        """Return the log prior in this space, and the log likelihood."""
+        A wide prior hardly ever draws small logits, and priors of unlike widths hardly ever draw a
+        point at which the narrower coefficient matters.
+        """
+        points = self.density.draw_prior(size, rng)
+        count, blocks = len(points), self.block.max() + 1
+        furthest = np.array([self.reach[self.block == k].max() for k in range(blocks)])
+        cap = (WIDE / 2 * (4 * furthest / WIDE) ** rng.random((count, blocks)))[:, self.block]
+        shrinkage = np.where(self.wide, np.minimum(1, cap / self.reach), 1)
+        points[:, : self.fixed] = (points[:, : self.fixed] @ self.basis.T * shrinkage) @ self.inverse.T
+        return self.enter(points)
+
+    def log_density(self, u: Array) -> Array:
+        """Return the log of prior × likelihood in this space."""
         points, jacobian = self.leave(u)
-        if self._far is not None:
-            jacobian[self._strays(self._radius(u[:, : self.fixed])).any(axis=1)] = -np.inf
-        with np.errstate(all="ignore"):
-            return self.density.log_prior(points) + jacobian, self.density.log_likelihood(points)
+        return self.density.log_prior(points) + jacobian + self.density.log_likelihood(points)
 
     def gradient(self, u: Array, power: float) -> Array:
         """Differentiate log(prior × likelihood ** power) in every coordinate that is not wide."""
         points, narrow = self.leave(u)[0], slice(self.wide_count, self.fixed)
         with np.errstate(all="ignore"):
-            gradient = self.density.log_prior_gradient(points)
+            gradient = self.density.log_prior_and_gradient(points)[1]
             gradient += power * self.density.log_likelihood_and_gradient(points)[1]
             outer = gradient[:, : self.fixed] @ self._back[narrow].T
             gradient[:, narrow] = outer * np.cosh(u[:, narrow]) + np.tanh(u[:, narrow])
-            gradient[:, self._scales] = gradient[:, self._scales] * points[:, self._scales] + 1
         return gradient[:, self.wide_count :]

@@ -1,175 +1,109 @@
-"""Sequential Monte Carlo from the prior to the posterior, and the moves that it uses."""
+"""Sequential Monte Carlo from a known distribution to the posterior (Del Moral et al. 2006)."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
 from occuprior.errors import OccupriorError
-from occuprior.inference.mixture import (
-    Array,
-    Mixture,
-    effective_size,
-    fit_mixture,
-    normalised,
-    times,
-)
-from occuprior.inference.space import Space
+from occuprior.inference.mixture import Mixture, fit_mixture
+from occuprior.inference.moves import Particles
+from occuprior.inference.weights import Array, effective_size, log_sum, normalised, resample
 from occuprior.progress import Report
 
-KEPT = 0.4  # effective share of the particles left by each rise in temperature
+KEPT = 0.5  # effective share of the particles left by each rise in power
 MOST_STAGES = 300
 
 
-def resample(weights: Array, size: int, rng: np.random.Generator) -> Array:
-    """Resample systematically. Copies come out side by side, where ArviZ's ESS sees them."""
-    ends = np.cumsum(weights)
-    picks = np.searchsorted(ends, (np.arange(size) + rng.random()) * (ends[-1] / size), "right")
-    return np.minimum(picks, len(weights) - 1)
+class Tempered(NamedTuple):
+    """What tempering leaves, beside the particles that it has moved."""
+
+    mixtures: list[Mixture]  # fitted to the particles at each stage
+    log_evidence: float
 
 
-def power_for(log_weights: Array, size: float, most: float = 1.0) -> float:
-    """Return the highest power of the weights, up to `most`, that leaves this effective size."""
-    finite = log_weights[np.isfinite(log_weights)]
-    if not len(finite):
-        raise OccupriorError("The priors allow no value at which the likelihood can be computed.")
-    finite, size = finite - finite.max(), min(size, 0.9 * len(finite))
+def _within(groups: Array, log_weights: Array) -> tuple[Array, Array]:
+    """Return weights that sum to 1 in each group, and the log of what they summed to."""
+    top = np.full(groups.max() + 1, -np.inf)
+    np.maximum.at(top, groups, log_weights)
+    weights = np.exp(log_weights - top[groups])
+    totals = np.bincount(groups, weights)
+    with np.errstate(divide="ignore"):
+        return weights / totals[groups], top + np.log(totals)
 
-    def excess(log_power: float) -> float:
-        return effective_size(np.exp(np.exp(log_power) * finite)) - size
+
+def _rise(log_ratio: Array, groups: Array, most: float) -> float:
+    """Return the largest rise in power, up to `most`, that the particles of the groups bear."""
+    counts = np.bincount(groups)[groups]
+
+    def excess(log_rise: float) -> float:
+        weights = counts * _within(groups, np.exp(log_rise) * log_ratio)[0]
+        return effective_size(weights) - KEPT * len(weights)
 
     if excess(np.log(most)) >= 0:
         return most
-    return float(np.exp(brentq(excess, np.log(1e-3 / -finite.min()), np.log(most), xtol=0.03)))
+    return float(np.exp(brentq(excess, np.log(1e-3 / np.ptp(log_ratio)), np.log(most), xtol=0.03)))
 
 
-@dataclass
-class Cloud:
-    """Equally weighted particles from prior × likelihood ** `power`."""
-
-    space: Space
-    rng: np.random.Generator
-    points: Array
-    log_prior: Array
-    log_likelihood: Array
-    power: float = 0.0
-    mixtures: list[Mixture] = field(default_factory=list)  # one for each stage
-    step: float = 0.4
-    stride: float = 0.5
-
-    def select(self, picks: Array) -> None:
-        self.points = self.points[picks]
-        self.log_prior, self.log_likelihood = self.log_prior[picks], self.log_likelihood[picks]
-
-    def _accept(self, proposed: Array, correction: Array) -> Array:
-        log_prior, log_likelihood = self.space.evaluate(proposed)
-        with np.errstate(invalid="ignore"):
-            ratio = log_prior - self.log_prior + self.power * (log_likelihood - self.log_likelihood)
-            moved = ratio + correction > -self.rng.standard_exponential(len(ratio))
-        self.points[moved] = proposed[moved]
-        self.log_prior[moved], self.log_likelihood[moved] = log_prior[moved], log_likelihood[moved]
-        return moved
-
-    def jump(self, proposal: Mixture) -> Array:
-        """Make an independence Metropolis move of the coordinates that the proposal covers."""
-        count, size = len(self.points), proposal.centres.shape[1]
-        proposed = self.points.copy()
-        proposed[:, :size] = proposal.draw(count, self.rng)
-        both = proposal.logpdf(np.vstack([self.points[:, :size], proposed[:, :size]]))
-        return self._accept(proposed, both[:count] - both[count:])
-
-    def glide(self, mixture: Mixture) -> None:
-        """Make a Hamiltonian move of all but the wide coordinates, whose walls would stop it.
-
-        Those stay put, so they can choose the component that lends each particle its metric.
-        """
-        wide, points = self.space.wide_count, self.points.copy()
-        part, _ = mixture.marginal(wide).choose(points[:, :wide], self.rng)
-        roots, dense = mixture.roots[:, wide:, wide:], self.space.parting - wide
-        momentum = self.rng.standard_normal(points[:, wide:].shape)
-        before = (momentum**2).sum(axis=1)
-        step = self.step * np.exp(self.rng.uniform(-0.6, 0.3, (len(points), 1)))
-        count = int(np.clip(1.8 / self.step, 3, 16))
-        with np.errstate(all="ignore"):
-            for i in range(count + 1):
-                length = step if 0 < i < count else step / 2
-                points[:, wide:] += times(roots.mT, part, length * momentum, dense)
-                if i < count:
-                    gradient = self.space.gradient(points, self.power)
-                    momentum += step * times(roots, part, gradient, dense)
-            moved = self._accept(points, (before - (momentum**2).sum(axis=1)) / 2)
-        self.step = min(1.0, self.step * np.exp(1.5 * (moved.mean() - 0.72)))
-
-    def _nudge(self, mixture: Mixture, size: int) -> float:
-        dense = self.space.parting
-        proposed, before = mixture.nudge(self.points, self.stride, size, dense, self.rng)
-        return float(self._accept(proposed, before - mixture.logpdf(proposed)).mean())
-
-    def sweep(self, mixture: Mixture) -> None:
-        """Try to move between the parts of the posterior, then move within them."""
-        self.jump(mixture.marginal(self.space.parting))
-        for _ in range(3 * (len(mixture.shares) > 1)):
-            self._nudge(mixture, 0)
-        random = self.space.size > self.space.fixed
-        size = self.space.wide_count if random else self.space.size
-        for _ in range(4 * (size > 0)):
-            self.stride = min(1.0, self.stride * np.exp(2 * (self._nudge(mixture, size) - 0.3)))
-        if random:
-            self.glide(mixture)
-
-    def portrait(self, sweeps: int) -> Mixture:
-        """Fit a mixture to the particles, and to where some more sweeps take them."""
-        seen = [self.points.copy()]
-        for _ in range(sweeps):
-            self.sweep(self.mixtures[-1])
-            seen.append(self.points.copy())
-        points = np.vstack(seen)
-        even = np.full(len(points), 1 / len(points))
-        return fit_mixture(points, even, 0.7 * len(points), self.space.parting, self.rng)
-
-    def _refresh(self, mixture: Mixture, proposal: Mixture) -> None:
-        if self.space.size == self.space.fixed:
-            moved = self.jump(proposal)
-            if moved.mean() > 0.12:
-                for _ in range(6):
-                    if moved.mean() > 0.6:
-                        break
-                    moved |= self.jump(proposal)
-                return
-        for _ in range(2):
-            self.sweep(proposal)
-
-    def heat(self, anchors: Mixture | None) -> None:
-        """Raise the power as far as the particles bear, then resample and move them."""
-        count = len(self.points)
-        rise = power_for(self.log_likelihood, KEPT * count, 1 - self.power)
-        if len(self.mixtures) >= MOST_STAGES:
-            raise OccupriorError(
-                "The sampler could not get from these priors to the data. Use narrower priors."
-            )
-        self.power = 1.0 if rise == 1 - self.power else self.power + rise
-        weights = normalised(rise * self.log_likelihood)
-        size = effective_size(weights)
-        mixture = fit_mixture(self.points, weights, size, self.space.parting, self.rng)
-        self.mixtures.append(mixture)
-        self.select(resample(weights, count, self.rng))
-        self._refresh(
-            mixture, mixture if anchors is None else Mixture.blend((9, mixture), (1, anchors))
-        )
+def _even_shares(log_mass: Array, counts: Array) -> Array:
+    """Give half of the particles to the shells by their mass, and half almost regardless of it."""
+    mass = normalised(log_mass)
+    even = np.minimum(normalised(0.03 * log_mass), 4 * counts / counts.sum())
+    return (mass + even) / (mass + even).sum()
 
 
 def temper(
-    space: Space, anchors: Mixture | None, particles: int, rng: np.random.Generator, report: Report
-) -> Cloud:
-    """Carry draws from the prior to the posterior (Del Moral, Doucet and Jasra 2006).
+    particles: Particles,
+    anchors: Mixture | None,
+    umbrella: bool,
+    most_sweeps: int,
+    report: Report,
+) -> Tempered:
+    """Raise the particles' power from 0 to 1, resampling and moving them at each stage.
 
-    `anchors` sit on the narrow modes, which are too small for the particles to find unaided.
+    A part of the posterior can be negligible at middling powers and dominant in the end. Under an
+    `umbrella` each shell of the space keeps particles whatever its mass, so that such a part lives
+    through. `anchors` sit on narrow modes, which are too small for particles to find unaided.
     """
-    points = space.draw_prior(particles, rng)
-    cloud = Cloud(space, rng, points, *space.evaluate(points))
-    first = None
-    while cloud.power < 1:
-        cloud.heat(anchors)
-        first = first or min(cloud.power, 0.5)
-        report(1 - np.log(cloud.power) / np.log(first))
-    return cloud
+    count, rng = len(particles.points), particles.rng
+    mixtures: list[Mixture] = []
+    log_evidence, first = 0.0, None
+    while particles.power < 1:
+        particles.select(np.isfinite(particles.log_ratio))
+        if not len(particles.points):
+            raise OccupriorError("The priors allow no value at which the likelihood is above 0.")
+        if len(mixtures) >= MOST_STAGES:
+            raise OccupriorError(
+                "The sampler could not get from these priors to the data. Use narrower priors."
+            )
+        groups, left = particles.shell * umbrella, 1 - particles.power
+        rise = _rise(particles.log_ratio, groups, left)
+        particles.power = 1.0 if rise == left else particles.power + rise
+        weights, log_mass = _within(groups, rise * particles.log_ratio)
+        log_mass -= particles.log_boost[: len(log_mass)] + np.log(count)
+        log_evidence += float(log_sum(log_mass))
+        if umbrella:
+            shares, held = _even_shares(log_mass, np.bincount(groups)), np.flatnonzero(log_mass > -np.inf)
+            weights *= shares[groups]
+            particles.log_boost[:] = 0
+            with np.errstate(divide="ignore"):
+                particles.log_boost[held] = (np.log(shares) + log_sum(log_mass))[held] - log_mass[held]
+
+        size = effective_size(weights)
+        mixtures.append(fit_mixture(particles.points, weights, size, particles.space.fixed, rng))
+        particles.select(resample(weights, count, rng))
+        proposal = Mixture.blend((9, mixtures[-1]), (1, anchors)) if anchors else mixtures[-1]
+        particles.decorrelate(proposal, 0.6, most_sweeps)
+        first = first or min(particles.power, 0.5)
+        report(1 - np.log(particles.power) / np.log(first))
+    return Tempered(mixtures, log_evidence)
+
+
+def trail(particles: Particles, mixture: Mixture, sweeps: int) -> tuple[Array, Array]:
+    """Return where some more sweeps take the particles, and the weights that undo the umbrella."""
+    seen = [(particles.points.copy(), particles.shell.copy())]
+    for _ in range(sweeps):
+        particles.sweep(mixture)
+        seen.append((particles.points.copy(), particles.shell.copy()))
+    points, shells = map(np.concatenate, zip(*seen, strict=True))
+    return points, normalised(-particles.log_boost[shells])

@@ -7,35 +7,30 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
-from pytensor.graph.replace import _vectorize_node
 
 from occuprior.likelihood.caching import source_digest
 from occuprior.likelihood.kernel import Packed, accumulate, evaluate
 
 
 class FusedLikelihood(Op):
-    """Coefficients of both submodels and a packed survey → log L and its two gradients.
+    """Coefficients of both submodels and a packed survey → log L and its two gradients."""
 
-    The coefficients are vectors, or matrices with a row per draw. Without `gradient` the last
-    two outputs are empty.
-    """
-
-    __props__ = ("gradient",)
-
-    def __init__(self, gradient: bool = True) -> None:
-        self.gradient = gradient
+    __props__ = ()
 
     def make_node(self, occupancy: Any, detection: Any, *packed: Any) -> Apply:
-        total = pt.tensor(dtype="float64", shape=occupancy.type.shape[:-1])
         inputs = [occupancy, detection, *map(pt.as_tensor_variable, packed)]
-        return Apply(self, inputs, [total, occupancy.type(), detection.type()])
+        return Apply(self, inputs, [pt.dscalar(), occupancy.type(), detection.type()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: Sequence[list[Any]]) -> None:
+        results = self.perform_batch([True] * 3, *(array[None] for array in inputs))
+        for output, result in zip(outputs, results, strict=True):
+            output[0] = result[0, ...]
+
+    def perform_batch(self, wanted: Sequence[bool], *inputs: Any) -> Sequence[Any]:
+        """Evaluate many draws at once. Every input has a first axis, of length 1 for the data."""
         occupancy, detection, *packed = inputs
-        psi, p = np.atleast_2d(occupancy, detection)
-        results = evaluate(Packed(*packed), psi, p, self.gradient)
-        for output, result in zip(outputs, results, strict=False):
-            output[0] = result if occupancy.ndim == 2 else result[0, ...]
+        survey = Packed(*(array[0] for array in packed))
+        return evaluate(survey, occupancy, detection, any(wanted[1:]))[:3]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[position < 2] * 3 for position in range(len(node.inputs))]
@@ -47,11 +42,6 @@ class FusedLikelihood(Op):
             raise NotImplementedError("The fused likelihood has no second derivative.")
         gradients = [cotangents[0][..., None] * gradient for gradient in outputs[1:]]
         return [*gradients, *(DisconnectedType()() for _ in inputs[2:])]
-
-
-@_vectorize_node.register(FusedLikelihood)
-def _batch(op: FusedLikelihood, node: Apply, *inputs: Any) -> Apply:
-    return op.make_node(*inputs)
 
 
 def register_numba() -> None:

@@ -74,7 +74,6 @@ class Prior(_Frozen):
 
     family: ClassVar[str]
     _positive: ClassVar[tuple[str, ...]] = ()
-    _compiles: ClassVar[bool] = False  # whether numba can compile `_sampler()`
     source: str | None = field(default=None, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -216,6 +215,18 @@ class Prior(_Frozen):
         """Return the `pm.Family.dist(...)` of the logit. Users' families define this."""
         raise PriorError(f"{type(self).__name__} must define pymc_dist() to be used in a model.")
 
+    def logp_graph(self, x: Any) -> Any:
+        """Return the log density of a tensor of logits."""
+        from occuprior.priors.variables import counterpart_logp
+
+        return counterpart_logp(self, x)
+
+    def draw_graph(self, size: Any) -> Any:
+        """Return a random tensor of logits with this shape."""
+        from pymc.distributions.shape_utils import change_dist_size
+
+        return change_dist_size(self.pymc_dist(), size)
+
     # The hooks below work on the logit scale. Built-in families replace them with formulas.
 
     def _check(self) -> None:
@@ -243,8 +254,3 @@ class Prior(_Frozen):
 
     def _sampler(self) -> Sampler:
         return lambda rng, size: self.scipy_dist().rvs(size=size, random_state=rng)
-
-    def _logp_graph(self, x: Any) -> Any:
-        from occuprior.priors.variables import counterpart_logp
-
-        return counterpart_logp(self, x)

@@ -14,8 +14,6 @@ from occuprior.priors.special import beta_logcdf, log_kernel
 class _Formula(Prior):
     """A family whose log density needs only functions that NumPy and PyTensor share."""
 
-    _compiles = True
-
     def _density(self, x: Any, xp: Any) -> Any:
         raise NotImplementedError
 
@@ -26,10 +24,16 @@ class _Formula(Prior):
     def _logpdf(self, x: Array) -> Array:
         return self._density(x, np)
 
-    def _logp_graph(self, x: Any) -> Any:
+    def logp_graph(self, x: Any) -> Any:
         import pytensor.tensor as pt
 
         return self._density(x, pt)
+
+    def pymc_dist(self) -> Any:
+        import pymc as pm
+
+        numbers = map(np.float64, self.parameters.values())
+        return getattr(pm, type(self).__name__).dist(*numbers)
 
 
 class _Symmetric(_Formula):
@@ -152,6 +156,12 @@ class StudentT(_Symmetric):
     def _sampler(self) -> Sampler:
         df, loc, scale = self.parameters.values()
         return lambda rng, size: loc + scale * rng.standard_t(df, size)
+
+    def pymc_dist(self) -> Any:
+        import pymc as pm
+
+        df, loc, scale = map(np.float64, self.parameters.values())
+        return pm.StudentT.dist(df, mu=loc, sigma=scale)
 
 
 class Logistic(_Symmetric):
@@ -316,3 +326,15 @@ class Beta(_Formula):
             - rng.standard_exponential(size) / a
             + rng.standard_exponential(size) / b
         )
+
+    def draw_graph(self, size: Any) -> Any:
+        import pymc as pm
+
+        def log_gamma(shape: float) -> Any:
+            exponential = pm.Exponential.dist(np.float64(shape), size=size)
+            return pm.math.log(pm.Gamma.dist(np.float64(shape + 1), 1, size=size)) - exponential
+
+        return log_gamma(self.alpha) - log_gamma(self.beta)
+
+    def pymc_dist(self) -> Any:
+        return self.draw_graph(None)

@@ -1,97 +1,67 @@
 """Priors as PyMC random variables. This is the only file of the registry that imports PyMC."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
-from hashlib import sha256
+from itertools import groupby
 from typing import Any
 
-import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import _support_point
-from pymc.distributions.transforms import Interval, _default_transform
-from pymc.logprob.abstract import _logprob
+from pymc.distributions.transforms import Interval
 from pytensor.compile.mode import Mode
-from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
-from pytensor.tensor.random.op import RandomVariable
 
 from occuprior.errors import PriorError
 from occuprior.priors.base import Array, Prior, Sampler
 from occuprior.priors.families import Beta
 
 
-class PriorRV(RandomVariable):
-    """A random variable that takes its draws and its density from a `Prior`."""
-
-    __props__ = (*RandomVariable.__props__, "prior")
-
-    def __init__(self, prior: Prior, **props: Any) -> None:
-        self.prior = prior
-        self._print_name = (prior.family, rf"\operatorname{{{prior.family}}}".replace("_", r"\_"))
-        signature = ",".join("()" for _ in prior.parameters) + "->()"
-        super().__init__(
-            **{"name": prior.family, "signature": signature, "dtype": "float64"} | props
-        )
-
-    def rng_fn(self, rng: np.random.Generator, *inputs: Any) -> Array:
-        return self.prior.draw(inputs[-1], rng)
-
-
-class _PriorDistribution(pm.distributions.Continuous):
-    @classmethod
-    def dist(cls, prior: Prior, **kwargs: Any) -> Any:
-        return super().dist([prior], **kwargs)
-
-    @staticmethod
-    def rv_op(prior: Prior, size: Any = None, rng: Any = None) -> Any:
-        # The inputs only show when the model is printed; the prior holds the numbers.
-        inputs = map(np.float64, prior.parameters.values())
-        rng = pt.random.shared_rng(seed=None) if rng is None else rng
-        return PriorRV(prior)(*inputs, size=size, rng=rng, return_next_rng=True)[1]
-
-
-@_logprob.register(PriorRV)
-def _prior_logp(op: PriorRV, values: Any, *inputs: Any, **kwargs: Any) -> Any:
-    return op.prior._logp_graph(values[0])
-
-
-@_support_point.register(PriorRV)
-def _prior_start(op: PriorRV, rv: Any, rng: Any, size: Any, *parameters: Any) -> Any:
-    median = np.float64(op.prior.ppf(0.5))
-    return pt.full(size, median) if rv.ndim else pt.as_tensor(median)
-
-
-@_default_transform.register(PriorRV)
-def _prior_transform(op: PriorRV, rv: Any) -> Any:
-    lower, upper = (np.float64(end) if math.isfinite(end) else None for end in op.prior.support)
-    if upper is None and lower in (None, 0):
-        return None if lower is None else pm.distributions.transforms.log
-    return Interval(lower, upper)
-
-
-@numba_core_rv_funcify.register(PriorRV)
-def _compiled_draw(op: PriorRV, node: Any) -> Any:
-    prior = op.prior
-    # Rejection serves a restricted prior unless it keeps next to nothing.
-    whole = prior.whole if isinstance(prior, AboveZero) and prior._log_mass > -5 else prior
-    if not whole._compiles:
-        raise NotImplementedError  # PyTensor then calls `rng_fn`
-    sampler, lowest = numba.njit(whole._sampler()), prior.support[0]
-
-    @numba.njit
-    def draw(rng: np.random.Generator, *parameters: float) -> float:
-        value = sampler(rng, None)
-        while value < lowest:
-            value = sampler(rng, None)
-        return value
-
-    return draw, int(sha256(str(prior).encode()).hexdigest(), 16)
+def _transform(lower: Any, upper: Any) -> Any:
+    """Return PyMC's transform for a variable whose elements have these bounds."""
+    if np.isinf(upper).all() and np.isinf(lower).all():
+        return None
+    if np.isinf(upper).all() and not np.any(lower):
+        return pm.distributions.transforms.log
+    return Interval(bounds_fn=lambda *_: (pt.as_tensor(lower), pt.as_tensor(upper)))
 
 
 def add_variable(prior: Prior, name: str, **sizes: Any) -> Any:
-    """Register the prior's variable in the enclosing model."""
-    return _PriorDistribution(name, prior, **{k: v for k, v in sizes.items() if v is not None})
+    """Register in the enclosing model a variable whose elements all have this prior."""
+    median = np.float64(prior.ppf(0.5))
+    return pm.CustomDist(
+        name,
+        dist=prior.draw_graph,
+        logp=prior.logp_graph,
+        support_point=lambda rv, size: pt.full_like(rv, median),
+        default_transform=_transform(*np.array(prior.support)),
+        class_name=prior.family,
+        **{key: size for key, size in sizes.items() if size is not None},
+    )
+
+
+def add_vector(priors: Sequence[Prior], name: str, dims: str | None = None) -> Any:
+    """Register in the enclosing model a vector with a prior for each element."""
+    runs = [(prior, len(list(run))) for prior, run in groupby(priors)]
+    ends = np.cumsum([size for _, size in runs]).tolist()
+    medians = np.repeat([prior.ppf(0.5) for prior, _ in runs], [size for _, size in runs])
+
+    def logp(value: Any) -> Any:
+        if len(runs) == 1:
+            return priors[0].logp_graph(value)
+        parts = zip(runs, ends, strict=True)
+        return pt.concatenate([p.logp_graph(value[end - size : end]) for (p, size), end in parts])
+
+    return pm.CustomDist(
+        name,
+        dist=lambda size: pt.concatenate([prior.draw_graph((count,)) for prior, count in runs]),
+        logp=logp,
+        support_point=lambda rv, size: pt.as_tensor(medians),
+        default_transform=_transform(*np.transpose([prior.support for prior in priors])),
+        class_name="_".join(dict.fromkeys(prior.family for prior in priors)),
+        shape=len(priors),
+        dims=dims,
+    )
 
 
 @lru_cache(maxsize=128)
@@ -146,5 +116,8 @@ class AboveZero(Prior):
     def _sampler(self) -> Sampler:
         return lambda rng, size: self.ppf(rng.random(size))
 
-    def _logp_graph(self, x: Any) -> Any:
-        return pt.where(x < 0, -np.inf, self.whole._logp_graph(x) - self._log_mass)
+    def logp_graph(self, x: Any) -> Any:
+        return pt.where(x < 0, -np.inf, self.whole.logp_graph(x) - self._log_mass)
+
+    def pymc_dist(self) -> Any:
+        return pm.Truncated.dist(self.whole.pymc_dist(), lower=0)

@@ -54,6 +54,7 @@ class Fit(Predictions, Checks, Scores, PriorChecks, Saved, Displayed):
             "log_marginal_likelihood": posterior.log_evidence,
             "log_marginal_likelihood_mcse": posterior.evidence_error,
             "chains_found_different_mass": int(posterior.evidence_conflict),
+            **posterior.settings,
             **software(posterior.method),
         }
         groups = {

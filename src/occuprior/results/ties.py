@@ -42,7 +42,7 @@ def find_ties(model: "OccupancyModel", best: Maximum, inverse: Array) -> Array:
     # With one submodel further out on its boundary, the other may be free to stay anywhere.
     far = np.resize(np.vstack([best.point, first]), (_STARTS, len(along)))
     far += 2 * far @ along
-    mixed = [np.where(model._space.submodel == kept, far, fresh()) for kept in (0, 1)]
+    mixed = [np.where(model._space.block == kept, far, fresh()) for kept in (0, 1)]
     return np.vstack([first, tied(np.vstack(mixed))]) @ inverse.T
 
 
