@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test end-to-end notebooks lint benchmark
+.PHONY: demo test end-to-end notebooks lint benchmark audit
 
 demo: $(READY)
 	$(BIN)/python examples/crossbill.py
@@ -20,6 +20,10 @@ notebooks: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/run.py
+
+# The sampler against a slow one of another kind. The first run takes about half an hour.
+audit: $(READY)
+	OMP_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python -m audit
 
 lint: $(READY)
 	$(BIN)/ruff check .

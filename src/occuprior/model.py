@@ -28,7 +28,7 @@ from occuprior.inference.space import Space, whitening
 from occuprior.likelihood.packing import Packed, pack
 from occuprior.priors import Prior
 from occuprior.progress import progress_bar
-from occuprior.pymc_models import fused_space, open_model
+from occuprior.pymc_models import fused_space, open_model, refuse_overflow
 from occuprior.results.fit import Fit
 from occuprior.results.implied import implied_priors, plot_implied, warn_about_mass
 from occuprior.results.mle import MLE, describe
@@ -240,6 +240,7 @@ class OccupancyModel(Displayed):
             raise OccupriorError(
                 f"method must be one of {METHODS}, not {method!r}.{suggest(str(method), METHODS)}"
             )
+        refuse_overflow(self._assigned)
         seed, space = settle_seed(seed), self._space
         if draws * chains * space.size > MOST_NUMBERS:
             raise OccupriorError(

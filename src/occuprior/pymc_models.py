@@ -144,15 +144,19 @@ def _graphs(submodels: tuple[_Submodel, ...], layout: tuple[tuple[str, int], ...
     return ModelGraphs(model, shapes, untransformed=coefficients)
 
 
-def fused_space(data: ModelData, packed: Packed, priors: Mapping[str, SubmodelPriors]) -> Space:
-    """Return the same priors with the fused likelihood, ready for the samplers."""
-    outlines = _outlines(data, priors)
-    for prior in {prior for each in outlines for prior in (*each.coefficients, *each.scales)}:
+def refuse_overflow(priors: Mapping[str, SubmodelPriors]) -> None:
+    """Refuse priors whose draws no sampler could hold in floating point."""
+    for prior in {p for each in priors.values() for p in (*each.coefficients, *each.scales)}:
         if not (np.abs(prior.ppf([1e-9, 1 - 1e-9])) < 1e120).all():
             raise PriorError(
                 f"{prior} puts real mass on logits beyond 1e120, which overflow. "
                 "Use a prior with lighter tails."
             )
+
+
+def fused_space(data: ModelData, packed: Packed, priors: Mapping[str, SubmodelPriors]) -> Space:
+    """Return the same priors with the fused likelihood, ready for the samplers."""
+    outlines = _outlines(data, priors)
     layout = tuple((array.dtype.name, array.ndim) for array in packed)
     density = Density(_graphs(outlines, layout), packed._asdict(), partial(_draw_prior, outlines))
     return Space(density, grams(data) + [np.eye(1) for each in outlines for _ in each.scales])

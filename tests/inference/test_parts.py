@@ -5,15 +5,16 @@ from scipy.optimize import approx_fprime
 
 import occuprior as op
 from occuprior.inference.mixture import Mixture
-from occuprior.inference.tempering import resample
+from occuprior.inference.weights import resample
 
 
-@pytest.fixture(scope="module")
-def space():
+@pytest.fixture(scope="module", params=["radial", "by axis"])
+def space(request):
     survey = op.simulate(30, 3, 0.6, 0.4, occupancy={"x": 1}, detection={"w": 1}, seed=1)
     model = op.OccupancyModel(survey, "~ x", "~ w + (1 | visit)")
     priors = {"occupancy.intercept": "normal(0, 100)", "occupancy.x": "gelman"}
-    return model.with_priors(priors)._space
+    space = model.with_priors(priors)._space
+    return space if request.param == "radial" else space.by_axis()
 
 
 def test_the_map_is_one_to_one_with_the_stated_jacobian(space):
@@ -25,12 +26,17 @@ def test_the_map_is_one_to_one_with_the_stated_jacobian(space):
 
 
 def test_the_tempered_gradient(space):
-    u = np.random.default_rng(2).normal(size=(1, space.size))
-    numerical = approx_fprime(u[0], lambda v: np.dot([1, 0.3], space.evaluate(v[None]))[0])
+    u = np.random.default_rng(2).normal(0, 0.5, (1, space.size))
+
+    def tempered(v):
+        log_likelihood = space.density.log_likelihood(space.leave(v[None])[0])
+        return (space.log_density(v[None]) - 0.7 * log_likelihood)[0]
+
+    numerical = approx_fprime(u[0], tempered)
     np.testing.assert_allclose(space.gradient(u, 0.3)[0], numerical[2:], atol=1e-4)
 
 
-def test_a_mixture_has_its_density_and_keeps_it_under_a_nudge():
+def test_a_mixture_has_its_density_and_keeps_it_under_a_pcn_step():
     rng = np.random.default_rng(1)
     roots = np.array([[[1, 0], [0.5, 2]], [[0.2, 0], [0, 0.3]]])
     centres = np.array([[0.0, 1], [1, 0]])
@@ -40,7 +46,7 @@ def test_a_mixture_has_its_density_and_keeps_it_under_a_nudge():
     density += 0.3 * stats.multivariate_t.pdf(points, centres[1], roots[1] @ roots[1].T, 9)
     np.testing.assert_allclose(mixture.logpdf(points), np.log(density))
     for _ in range(10):
-        points, _ = mixture.nudge(points, 0.6, 1, 2, rng)
+        points, _ = mixture.pcn_step(points, 0.6, slice(1), 2, rng)
 
     def cdf(x):
         return 0.7 * stats.t.cdf(x, 4) + 0.3 * stats.t.cdf(x, 9, 1, 0.2)

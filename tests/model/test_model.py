@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from scipy import stats
 from exact import coefficient_draws, site_log_likelihood
 
 import occuprior as op
@@ -82,15 +83,33 @@ def test_the_open_model_works_with_pymc_and_agrees(model, fit, survey):
     assert simulated.sum(axis=(2, 3)).mean() == pytest.approx(np.nansum(y), rel=0.05)
 
 
+@pytest.mark.parametrize("detection", ["~ wind", "~ wind + (1 | visit) + (1 | habitat)"])
+def test_pymc_and_arviz_take_a_fits_draws(survey, detection):
+    priors = {"occupancy.forest": "uniform(-3, 4)"}
+    model = op.OccupancyModel(survey, "~ forest", detection, priors)
+    fit, opened = model.fit(seed=1, draws=200, quiet=True), model.to_pymc()
+    assert {rv.name for rv in opened.free_RVs} == set(fit.idata.posterior.data_vars)
+
+    options = {"model": opened, "progressbar": False}
+    theirs = pm.sample_posterior_predictive(fit.idata, random_seed=1, **options)
+    totals = theirs.posterior_predictive["y"].sum(["site", "visit"]).values.ravel()
+    ours = np.nansum(fit.simulate(seed=1), axis=(-2, -1)).ravel()
+    assert stats.ks_2samp(totals, ours).pvalue > 0.001
+
+    pointwise = pm.compute_log_likelihood(fit.idata.copy(), **options).log_likelihood["y"]
+    np.testing.assert_allclose(pointwise, fit.log_likelihood())
+    assert arviz_stats.loo(fit.to_arviz()).elpd == pytest.approx(fit.loo().elpd, abs=0.05)
+    assert "log_likelihood" not in fit.idata.children
+
+
 def test_the_open_and_the_fused_model_have_one_density(survey):
     priors = {"occupancy.forest": "gelman", "detection.sd": "student_t(3, 0, 1)"}
     formulas = "~ forest + (1 | habitat)", "~ offset(forest) + wind + (1 | visit) + (1 | habitat)"
     model = op.OccupancyModel(survey, *formulas).with_priors(priors)
     opened, density = model.to_pymc(), model._space.density
     point = density.draw_prior(1, np.random.default_rng(1))
-    places = zip(opened.free_RVs, density.graphs.places, strict=True)
-    values = {rv.name: point[0, place] for rv, place in places}
-    opened = pm.model.transform.conditioning.remove_value_transforms(opened)
+    names = {rv.name: value.name for rv, value in opened.rvs_to_values.items()}
+    values = {names[name]: point[0, place] for name, place in density.graphs.places.items()}
     expected = opened.compile_logp(mode="FAST_COMPILE")(values)
     np.testing.assert_allclose(density.log_prior(point) + density.log_likelihood(point), expected)
 

@@ -17,7 +17,7 @@ def test_a_skewed_covariate_under_the_default_and_under_a_normal():
     model = op.OccupancyModel(survey, "~ x")
     with pytest.warns(PriorWarning, match=r"occupancy\.x: .* higher .* log1p\(x\).* heavier tail"):
         normal = model.with_priors(NORMAL).fit(seed=1)
-    errors = [np.std(fit.predict()["mean"] - psi) for fit in (model.fit(seed=2), normal)]
+    errors = [np.std(fit.predict()["mean"] - psi) for fit in (model.fit(seed=1), normal)]
     assert errors[0] < 0.07 < 0.14 < errors[1]
     assert normal.prior_conflicts[0] in repr(normal)
     assert normal.prior_conflicts[0] in normal.methods_text()

@@ -12,8 +12,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.graph import vectorize_graph
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
+from pytensor.graph import rewrite_graph, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
 
 from occuprior.inference.graph import Graph
 
@@ -72,6 +73,8 @@ class ModelGraphs:
         variables = [*self.variables, *self.model.observed_RVs]
         terms = transformed_conditional_logp(variables, **self._as_values)
         terms += replace_rvs_by_values(self.model.potentials, **self._as_values)
+        # One point with an impossible parameter must not stop the whole batch.
+        terms = rewrite_graph(terms, (), in2out(local_check_parameter_to_ninf_switch))
         terms = [term.sum() if term.ndim else term for term in terms]
         count = len(self.variables)
         return reduce(add, terms[:count]), reduce(add, terms[count:])
@@ -170,7 +173,9 @@ class Density:
 
     def points(self, values: Mapping[str, Array]) -> Array:
         """Undo `values`."""
-        return _joined(self.graphs.forward([values[name] for name in self.graphs.shapes], self.data))
+        return _joined(
+            self.graphs.forward([values[name] for name in self.graphs.shapes], self.data)
+        )
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Array:
         """Draw from the prior, less any draws that overflow."""

@@ -30,7 +30,9 @@ def _laplace(space: Space, starts: Array) -> Mixture | None:
     """Return a Laplace approximation at each of the highest modes."""
     scaled = space.inverse / space.sd[:, None]
     precision, centre = scaled.T @ scaled, space.basis @ space.centre
-    allowed = np.linalg.solve(np.eye(space.size) + precision / 4, (starts + precision @ centre / 4).T)
+    allowed = np.linalg.solve(
+        np.eye(space.size) + precision / 4, (starts + precision @ centre / 4).T
+    )
     # Data far from a narrow prior with heavy tails make a second mode, outside the prior's bulk.
     narrow = (space.sd * np.abs(np.diag(space.basis)) < 0.9).any()
     starts = np.vstack([allowed.T, centre, starts]) if narrow else allowed.T

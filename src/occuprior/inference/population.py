@@ -159,7 +159,9 @@ def run_population(
                 report(0.5 + 0.5 * len(chains) / count)
                 chains.append(_moved_chain(space, proposal, draws, effort, own))
         step = -(-draws * count // 4000)
-        points, log_density = (np.concatenate([chain[i] for chain in chains])[::step] for i in (0, 1))
+        points, log_density = (
+            np.concatenate([chain[i] for chain in chains])[::step] for i in (0, 1)
+        )
         log_evidence, thorough = pooled_evidence(chains)[0], route != "importance"
         missed = find_missed_mass(
             space, guarded(proposal), points, log_density, log_evidence, thorough, rng
@@ -168,4 +170,5 @@ def run_population(
         if missed is None:
             break
         proposal, chains = Mixture.blend((0.6, proposal), (0.4, missed)), []
+    report(1)
     return Population(done, route, missed is not None)

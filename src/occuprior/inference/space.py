@@ -125,7 +125,9 @@ class Space:
         furthest = np.array([self.reach[self.block == k].max() for k in range(blocks)])
         cap = (WIDE / 2 * (4 * furthest / WIDE) ** rng.random((count, blocks)))[:, self.block]
         shrinkage = np.where(self.wide, np.minimum(1, cap / self.reach), 1)
-        points[:, : self.fixed] = (points[:, : self.fixed] @ self.basis.T * shrinkage) @ self.inverse.T
+        points[:, : self.fixed] = (
+            points[:, : self.fixed] @ self.basis.T * shrinkage
+        ) @ self.inverse.T
         return self.enter(points)
 
     def log_density(self, u: Array) -> Array:

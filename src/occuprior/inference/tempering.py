@@ -83,11 +83,16 @@ def temper(
         log_mass -= particles.log_boost[: len(log_mass)] + np.log(count)
         log_evidence += float(log_sum(log_mass))
         if umbrella:
-            shares, held = _even_shares(log_mass, np.bincount(groups)), np.flatnonzero(log_mass > -np.inf)
+            shares, held = (
+                _even_shares(log_mass, np.bincount(groups)),
+                np.flatnonzero(log_mass > -np.inf),
+            )
             weights *= shares[groups]
             particles.log_boost[:] = 0
             with np.errstate(divide="ignore"):
-                particles.log_boost[held] = (np.log(shares) + log_sum(log_mass))[held] - log_mass[held]
+                particles.log_boost[held] = (np.log(shares) + log_sum(log_mass))[held] - log_mass[
+                    held
+                ]
 
         size = effective_size(weights)
         mixtures.append(fit_mixture(particles.points, weights, size, particles.space.fixed, rng))

@@ -223,9 +223,9 @@ class Prior(_Frozen):
 
     def draw_graph(self, size: Any) -> Any:
         """Return a random tensor of logits with this shape."""
-        from pymc.distributions.shape_utils import change_dist_size
+        from pymc.distributions.shape_utils import change_dist_size, rv_size_is_none
 
-        return change_dist_size(self.pymc_dist(), size)
+        return change_dist_size(self.pymc_dist(), () if rv_size_is_none(size) else size)
 
     # The hooks below work on the logit scale. Built-in families replace them with formulas.
 

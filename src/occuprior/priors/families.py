@@ -36,7 +36,7 @@ class _Formula(Prior):
         return getattr(pm, type(self).__name__).dist(*numbers)
 
 
-class _Symmetric(_Formula):
+class Symmetric(_Formula):
     """A standard shape, symmetric about 0, that is moved and stretched."""
 
     _positive = ("df", "sd", "scale")
@@ -79,7 +79,7 @@ class _Symmetric(_Formula):
         return loc - scale * self._quantile(q)
 
 
-class Normal(_Symmetric):
+class Normal(Symmetric):
     """Normal on the logit scale, given by one of `sd`, `variance` and `precision`.
 
     Examples
@@ -134,7 +134,7 @@ class Normal(_Symmetric):
         return lambda rng, size: rng.normal(loc, scale, size)
 
 
-class StudentT(_Symmetric):
+class StudentT(Symmetric):
     """Student's t on the logit scale: degrees of freedom, location, scale."""
 
     family = "student_t"
@@ -164,7 +164,7 @@ class StudentT(_Symmetric):
         return pm.StudentT.dist(df, mu=loc, sigma=scale)
 
 
-class Logistic(_Symmetric):
+class Logistic(Symmetric):
     """Logistic on the logit scale. `Logistic(0, 1)` makes the probability uniform."""
 
     family = "logistic"
@@ -186,7 +186,7 @@ class Logistic(_Symmetric):
         return lambda rng, size: rng.logistic(loc, scale, size)
 
 
-class Cauchy(_Symmetric):
+class Cauchy(Symmetric):
     """Cauchy on the logit scale."""
 
     family = "cauchy"
@@ -208,7 +208,7 @@ class Cauchy(_Symmetric):
         return lambda rng, size: loc + scale * rng.standard_cauchy(size)
 
 
-class Laplace(_Symmetric):
+class Laplace(Symmetric):
     """Laplace (double exponential) on the logit scale."""
 
     family = "laplace"

@@ -14,7 +14,7 @@ from pytensor.compile.mode import Mode
 
 from occuprior.errors import PriorError
 from occuprior.priors.base import Array, Prior, Sampler
-from occuprior.priors.families import Beta
+from occuprior.priors.families import Beta, Symmetric
 
 
 def _transform(lower: Any, upper: Any) -> Any:
@@ -54,7 +54,7 @@ def add_vector(priors: Sequence[Prior], name: str, dims: str | None = None) -> A
 
     return pm.CustomDist(
         name,
-        dist=lambda size: pt.concatenate([prior.draw_graph((count,)) for prior, count in runs]),
+        dist=lambda size: pt.concatenate([p.draw_graph(pt.as_tensor([n])) for p, n in runs]),
         logp=logp,
         support_point=lambda rv, size: pt.as_tensor(medians),
         default_transform=_transform(*np.transpose([prior.support for prior in priors])),
@@ -121,3 +121,8 @@ class AboveZero(Prior):
 
     def pymc_dist(self) -> Any:
         return pm.Truncated.dist(self.whole.pymc_dist(), lower=0)
+
+    def draw_graph(self, size: Any) -> Any:
+        if isinstance(self.whole, Symmetric) and self.whole.ppf(0.5) == 0:
+            return abs(self.whole.draw_graph(size))  # far quicker to build and to run
+        return super().draw_graph(size)

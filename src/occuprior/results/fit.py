@@ -101,7 +101,7 @@ class Fit(Predictions, Checks, Scores, PriorChecks, Saved, Displayed):
         found = complaints(self._diagnostics, names, divergences)
         if self.idata["posterior"].attrs["chains_found_different_mass"]:
             found.append(
-                "Some chains found a part of the posterior that others missed, so do not rely on "
+                "The sampler could not weigh all the parts of the posterior, so do not rely on "
                 "these estimates. Use narrower priors or fewer terms."
             )
         if self.method == "nuts" and self.model._space.wide.any():

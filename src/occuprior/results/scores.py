@@ -284,6 +284,18 @@ class Scores(FitBase):
         coords["site"] = chosen.to_numpy(object)
         return xr.DataArray(values, coords, tuple(coords), "y")
 
+    def to_arviz(self) -> xr.DataTree:
+        """Return a copy of `idata` with the log likelihood of each site, as `arviz.loo` needs.
+
+        Returns
+        -------
+        xarray.DataTree
+            Its `log_likelihood` group holds `y` by (chain, draw, site), as in `log_likelihood`.
+        """
+        tree = self.idata.copy()
+        tree["log_likelihood"] = xr.DataTree(self.log_likelihood().to_dataset())
+        return tree
+
     def loo(
         self, *, refits: int = REFITS, seed: int | None = None, progress: bool = True
     ) -> "ELPDDataLOO":

@@ -3,10 +3,8 @@
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from occuprior.design.assignment import SUBMODELS
 from occuprior.results.draws import pieces
 from occuprior.results.fit import Fit
-from occuprior.results.parameters import design_of
 
 type Array = np.ndarray
 
@@ -14,15 +12,11 @@ _PROPOSALS = 12_000
 
 
 def _points(fit: Fit) -> Array:
-    """Return the draws in the order of `Space`: coefficients, SDs, standardised effects."""
+    """Return the draws as the samplers' points, shaped (chain, draw, coordinate)."""
     posterior = fit.idata["posterior"].dataset
-    coefs, sds, multiples = [], [], []
-    for name in SUBMODELS:
-        coefs.append(posterior[f"{name}_coef"].values)
-        if levels := [len(each) for each in design_of(fit.model.data, name).random.values()]:
-            sds.append(posterior[f"{name}_sd"].values)
-            multiples.append(posterior[f"{name}_effect"].values / sds[-1].repeat(levels, axis=-1))
-    return np.concatenate([*coefs, *sds, *multiples], axis=-1)
+    values = {str(name): np.vstack(draws.values) for name, draws in posterior.items()}
+    points = fit.model._space.density.points(values)
+    return points.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
 
 
 def _bridge(fit: Fit, learn: Array, check: Array, rng: np.random.Generator) -> tuple[float, float]:
@@ -36,7 +30,7 @@ def _bridge(fit: Fit, learn: Array, check: Array, rng: np.random.Generator) -> t
     learn, check = (space.enter(x.reshape(-1, space.size)) for x in (learn, check))
     # Given the coefficients and SDs the effects are taken as independent, or there would be more
     # covariances than draws.
-    mean, size = learn.mean(axis=0), space.parting
+    mean, size = learn.mean(axis=0), space.fixed
     head, tail = np.split(learn - mean, [size], axis=1)
     root, slopes = np.linalg.cholesky(np.cov(head.T)), np.linalg.lstsq(head, tail)[0]
     spread = (tail - head @ slopes).std(axis=0)
@@ -46,7 +40,7 @@ def _bridge(fit: Fit, learn: Array, check: Array, rng: np.random.Generator) -> t
     def log_ratio(u: Array) -> Array:
         head, tail = np.split(u - mean, [size], axis=1)
         z = np.hstack([np.linalg.solve(root, head.T).T, (tail - head @ slopes) / spread])
-        ratio = np.add(*space.evaluate(u)) + (z**2).sum(axis=1) / 2 + constant
+        ratio = space.log_density(u) + (z**2).sum(axis=1) / 2 + constant
         return np.where(np.isnan(ratio), -np.inf, ratio)
 
     def propose(count: int) -> Array:
