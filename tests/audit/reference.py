@@ -31,7 +31,7 @@ def reference(problem, seconds, seed=1):
             both = np.vstack([before, chain])
             values = problem.quantities(both[:: 1 + len(both) // 60_000])
             quantiles = np.quantile(values, LEVELS, axis=0)
-            below = values[: len(values) // 3 * 3].T < quantiles[..., None]
+            below = quantiles[..., None] > values[: len(values) // 3 * 3].T
             thirds = below[below.any(axis=-1)].reshape(-1, 3, len(values) // 3)
             ess = float(array_stats.ess(1.0 * thirds, method="mean").min())
             if ess >= ENOUGH or spent > seconds / 2:
@@ -41,5 +41,5 @@ def reference(problem, seconds, seed=1):
 
 def error(problem, answer, draws):
     """Return the largest error of these draws, as a multiple of the tolerance."""
-    shares = (problem.quantities(draws).T < answer.quantiles[..., None]).mean(axis=-1)
+    shares = (answer.quantiles[..., None] > problem.quantities(draws).T).mean(axis=-1)
     return float((np.abs(shares - answer.shares) / allowed(answer.shares)).max())

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from scipy import stats
 from exact import coefficient_draws, site_log_likelihood
+from scipy import stats
 
 import occuprior as op
 from occuprior import progress, threads

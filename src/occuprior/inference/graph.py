@@ -1,7 +1,7 @@
 """Run a PyTensor graph on NumPy arrays, with no compile step."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,33 @@ from pytensor.compile import SharedVariable
 from pytensor.compile.ops import ViewOp
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Second
+from pytensor.scalar import Cast, Identity, Pow, Second, Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from scipy import special
 
 
 def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]
+
+
+def _array_function(op: Elemwise, inputs: int) -> Callable[..., Any] | None:
+    """Return NumPy's or SciPy's form of an elementwise operation, if it has one."""
+    if isinstance(op.scalar_op, Second):
+        return lambda like, value: np.broadcast_arrays(like, value)[1]
+    if isinstance(op.scalar_op, Cast | Identity):
+        return np.asarray
+    if isinstance(op.scalar_op, Softplus):
+        return partial(np.logaddexp, 0)
+    if isinstance(op.scalar_op, Pow):  # NumPy is quick only with a plain number as the power
+        return lambda base, power: base ** (float(power.item()) if power.size == 1 else power)
+    name, arity, _ = op.nfunc_spec or getattr(op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
+    function = getattr(special if "scipy" in name else np, name.rpartition(".")[2], None)
+    if function and arity == 2 < inputs:
+        return lambda *terms: reduce(function, terms)
+    return function if arity == inputs else None
 
 
 def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
@@ -27,12 +45,9 @@ def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
         return partial(op.core_op.perform_batch, [output in used for output in node.outputs])
     if isinstance(op, Blockwise) and isinstance(op.core_op, ViewOp):
         return lambda value: [value]
-    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Second):
-        return lambda like, value: [np.broadcast_arrays(like, value)[1]]
-    if isinstance(op, Elemwise) and op.nfunc_spec and op.nfunc_spec[1] == len(node.inputs):
-        ufunc = getattr(np, op.nfunc_spec[0], None)
-        if ufunc is not None and node.outputs[0].dtype == "float64":
-            return lambda *inputs: [np.asarray(ufunc(*inputs), float)]
+    if isinstance(op, Elemwise) and (function := _array_function(op, len(node.inputs))):
+        dtype = node.outputs[0].dtype
+        return lambda *inputs: [np.asarray(function(*inputs), dtype)]
     return partial(_perform, op, node)
 
 

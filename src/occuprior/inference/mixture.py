@@ -142,7 +142,7 @@ def fit_mixture(
     """
     dimension = points.shape[1]
     each = 2 * dense * (dense + 3) + 4 * (dimension - dense) + 20
-    count = int(np.clip(size / each, 1, MOST_COMPONENTS))
+    count = int(np.clip(size / each, 1, min(3 * dense, MOST_COMPONENTS)))
     mean = weights @ points
     spread = np.sqrt(weights @ (points - mean) ** 2) + 1e-12
     z = (points - mean) / spread

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from occuprior.inference.bridge import bridge
 from occuprior.inference.importance import (
     Chain,
     cost,
@@ -49,7 +50,9 @@ def _search(
     start = fit_evenly(space.draw_diffuse(count, rng), 0.25, space.fixed, rng)
     particles = Particles(space, start, rng, start.draw(count, rng))
     mixtures = temper(particles, anchors, True, 2 + space.fixed // 6, report).mixtures
-    points, weights = trail(particles, mixtures[-1], 2 + space.fixed // 4)
+    points, weights = trail(
+        particles, mixtures[-1], 8 if space.size > space.fixed else 2 + space.fixed // 4
+    )
     # A part with little mass has few particles now, but had more while they were hotter.
     extras = [(0.1, mixtures[-2:][0])] + ([(0.05, anchors)] if anchors else [])
 
@@ -90,8 +93,8 @@ def _moved_chain(
     """Temper from the proposal, then record the particles each time they have forgotten."""
     count = effort * (250 if space.size > space.fixed else 1000)
     particles = Particles(space, proposal, rng, proposal.draw(count, rng), fitted_start=True)
-    mixtures, log_evidence = temper(particles, None, False, 2 + space.fixed // 3, lambda _: None)
-    mixture = Mixture.blend((0.5, _fitted(particles, mixtures[-1], 3)), (0.5, proposal))
+    temper(particles, None, False, 2 + space.fixed // 3, lambda _: None)
+    mixture = Mixture.blend((0.5, _fitted(particles, proposal, 3)), (0.5, proposal))
     records, mixed = [], particles.decorrelate(mixture, 0.25, MOST_SWEEPS)
     for _ in range(-(-draws // count)):
         mixed &= particles.decorrelate(mixture, 0.25, MOST_SWEEPS if mixed else 5)
@@ -99,9 +102,9 @@ def _moved_chain(
     # Relatives stay side by side, so that ArviZ's ESS sees what they still have in common.
     points, log_density = (np.stack(part, axis=1) for part in zip(*records, strict=True))
     chosen = np.linspace(0, log_density.size - 1, draws).round().astype(int)
-    error = np.sqrt(len(mixtures) / count)  # each stage's weights have a relative variance of 1
     points = points.reshape(-1, space.size)[chosen]
-    return Chain(points, log_density.ravel()[chosen], log_evidence, error, mixed)
+    evidence = bridge(space, proposal, points[None], 2, rng)
+    return Chain(points, log_density.ravel()[chosen], *evidence, mixed)
 
 
 def _importance_chains(

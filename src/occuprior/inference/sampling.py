@@ -64,7 +64,7 @@ def _population(
     values = space.density.values(points.reshape(-1, space.size))
     values = {name: np.array(v).reshape(count, draws, *v.shape[1:]) for name, v in values.items()}
     gaps = np.subtract.outer(estimates, estimates)
-    disagree = route != "moves" and (gaps > 4 * np.hypot.outer(errors, errors) + 0.02).any()
+    disagree = (gaps > 4 * np.hypot.outer(errors, errors) + 0.02).any()
     conflict = bool(missed or disagree or not mixed.all())
     return Posterior("population", values, {}, {"route": route}, *pooled_evidence(chains), conflict)
 

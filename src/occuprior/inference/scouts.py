@@ -77,7 +77,7 @@ def find_missed_mass(
     surveyors = Particles(space, sketch, rng, sketch.draw(2 * _SURVEYORS, rng), 0, True, log_missed)
     if not np.isfinite(surveyors.log_ratio).any():
         return None
-    mixtures, log_mass = temper(surveyors, None, False, 2, lambda _: None)
+    log_mass = temper(surveyors, None, False, 2, lambda _: None).log_evidence
     if np.exp(log_mass - log_evidence) < np.mean(log_weights > ceiling) + NEGLIGIBLE:
         return None
-    return Mixture.blend((1, fit_evenly(surveyors.points, 1, space.fixed, rng)), (1, mixtures[-1]))
+    return Mixture.blend((1, fit_evenly(surveyors.points, 1, space.fixed, rng)), (1, sketch))

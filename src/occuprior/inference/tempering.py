@@ -94,8 +94,12 @@ def temper(
                     held
                 ]
 
-        size = effective_size(weights)
-        mixtures.append(fit_mixture(particles.points, weights, size, particles.space.fixed, rng))
+        # Moves fitted to the very particles that they move would bias the evidence.
+        if particles.fitted_start:
+            mixtures.append(particles.start)
+        else:
+            size, fixed = effective_size(weights), particles.space.fixed
+            mixtures.append(fit_mixture(particles.points, weights, size, fixed, rng))
         particles.select(resample(weights, count, rng))
         proposal = Mixture.blend((9, mixtures[-1]), (1, anchors)) if anchors else mixtures[-1]
         particles.decorrelate(proposal, 0.6, most_sweeps)
