@@ -26,6 +26,7 @@ MOST_EFFECTS = 50  # random effects for which importance sampling can still work
 MOST_PROPOSALS = 64  # per draw
 MOST_SWEEPS = 40
 MOST_REPAIRS = 2
+MOST_TO_SEARCH = 10  # coefficients for which a whole search costs less than mending the modes
 
 
 class Population(NamedTuple):
@@ -126,6 +127,51 @@ def pooled_evidence(chains: list[Chain]) -> tuple[float, float]:
     return float(log_sum(estimates) - np.log(len(chains))), float(np.sqrt(variance / len(chains)))
 
 
+def _near_modes(
+    space: Space, anchors: Mixture, draws: int, rng: np.random.Generator, rngs: list
+) -> tuple[Mixture, list[Chain], str]:
+    """Try to do without a search. The chains are empty if the modes do not suffice."""
+    chains = _importance_chains(space, anchors, draws, 0, 5, rngs)
+    if chains or space.size <= MOST_TO_SEARCH:
+        return anchors, chains, "importance"
+    # Many small skews add up. Moves follow a long tail, which refitting to weights would not.
+    particles = Particles(space, anchors, rng, anchors.draw(2000, rng))
+    mixtures = temper(particles, None, False, 3, lambda _: None).mixtures
+    proposal = Mixture.blend((0.9, _fitted(particles, mixtures[-1], 2)), (0.1, anchors))
+    return proposal, _importance_chains(space, proposal, draws, 0, 10, rngs), "tempering"
+
+
+def _weighed(
+    space: Space, proposal: Mixture, draws: int, effort: int, rngs: list, report: Report
+) -> tuple[Mixture, list[Chain], str]:
+    """Make the chains by importance sampling if that can work, and else by moving particles."""
+    if space.size - space.fixed <= MOST_EFFECTS:
+        polished = _polished(space, proposal, rngs[0])
+        if polished and (
+            chains := _importance_chains(
+                space, polished, draws, 3000 * effort, MOST_PROPOSALS, rngs
+            )
+        ):
+            return polished, chains, "tempering"
+    chains = []
+    for rng in rngs:
+        chains.append(_moved_chain(space, proposal, draws, effort, rng))
+        report(len(chains) / len(rngs))
+    return proposal, chains, "moves"
+
+
+def _missed_mass(
+    space: Space, proposal: Mixture, chains: list[Chain], thorough: bool, rng: np.random.Generator
+) -> Mixture | None:
+    step = -(-len(chains) * len(chains[0].points) // 4000)
+    points = np.concatenate([chain.points for chain in chains])[::step]
+    log_density = np.concatenate([chain.log_density for chain in chains])[::step]
+    log_evidence = pooled_evidence(chains)[0]
+    return find_missed_mass(
+        space, guarded(proposal), points, log_density, log_evidence, thorough, rng
+    )
+
+
 def run_population(
     space: Space,
     starts: Array,
@@ -141,37 +187,20 @@ def run_population(
     it does not cover, and the chains are made again with what they find.
     """
     anchors, enough = find_anchors(space, starts) if space.size == space.fixed else (None, False)
-    rngs, chains, route, proposal = rng.spawn(count), [], "importance", anchors
+    rngs, later = rng.spawn(count), portion(report, 0.5, 0.5)
+    chains: list[Chain] = []
     if anchors and enough and effort == 1:
-        chains = _importance_chains(space, anchors, draws, 0, 5, rngs)
-        if not chains and space.size > 10:
-            particles = Particles(space, anchors, rng, anchors.draw(2000, rng))
-            mixtures = temper(particles, None, False, 3, lambda _: None).mixtures
-            proposal = Mixture.blend((0.9, _fitted(particles, mixtures[-1], 2)), (0.1, anchors))
-            chains = _importance_chains(space, proposal, draws, 0, 10, rngs)
-    if not (chains and proposal):
+        proposal, chains, route = _near_modes(space, anchors, draws, rng, rngs)
+    searched = not chains
+    if searched:
         space, proposal = _search(space, anchors, effort, rng, portion(report, 0, 0.5))
-    for _ in range(1 + MOST_REPAIRS):
-        if not chains and space.size - space.fixed <= MOST_EFFECTS:
-            if polished := _polished(space, proposal, rng):
-                proposal, route, least = polished, "tempering", 3000 * effort
-                chains = _importance_chains(space, proposal, draws, least, MOST_PROPOSALS, rngs)
-        if not chains:
-            route = "moves"
-            for own in rngs:
-                report(0.5 + 0.5 * len(chains) / count)
-                chains.append(_moved_chain(space, proposal, draws, effort, own))
-        step = -(-draws * count // 4000)
-        points, log_density = (
-            np.concatenate([chain[i] for chain in chains])[::step] for i in (0, 1)
-        )
-        log_evidence, thorough = pooled_evidence(chains)[0], route != "importance"
-        missed = find_missed_mass(
-            space, guarded(proposal), points, log_density, log_evidence, thorough, rng
-        )
-        done = [chain._replace(points=space.leave(chain.points)[0]) for chain in chains]
-        if missed is None:
-            break
-        proposal, chains = Mixture.blend((0.6, proposal), (0.4, missed)), []
+        proposal, chains, route = _weighed(space, proposal, draws, effort, rngs, later)
+    missed = _missed_mass(space, proposal, chains, searched, rng)
+    for _ in range(MOST_REPAIRS):
+        if missed:
+            proposal = Mixture.blend((0.6, proposal), (0.4, missed))
+            proposal, chains, route = _weighed(space, proposal, draws, effort, rngs, later)
+            missed = _missed_mass(space, proposal, chains, True, rng)
     report(1)
-    return Population(done, route, missed is not None)
+    chains = [chain._replace(points=space.leave(chain.points)[0]) for chain in chains]
+    return Population(chains, route, missed is not None)

@@ -15,6 +15,8 @@ def marginal_likelihood(fit: Fit, seed: int) -> tuple[float, float]:
     if np.isfinite(own).all() and space.size == space.fixed:
         return own
     posterior = fit.idata["posterior"].dataset
-    points = space.density.points({str(n): np.vstack(v.values) for n, v in posterior.items()})
+    points = space.density.points(
+        {str(n): v.values.reshape(-1, v.shape[-1]) for n, v in posterior.items()}
+    )
     points = points.reshape(posterior.sizes["chain"], -1, space.size)
     return bridge_halves(space, points, np.random.default_rng(seed))
