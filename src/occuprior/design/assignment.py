@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from occuprior.design.design import Design
 from occuprior.errors import FormulaError, PriorError, suggest
+from occuprior.formula.design import Design
 from occuprior.priors import Logistic, Normal, Prior, StudentT, resolve
 
 SUBMODELS = ("occupancy", "detection")

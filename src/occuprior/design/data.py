@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from occuprior.design.design import Design, Rows
-from occuprior.design.formula import blaming, parse
-from occuprior.design.table import Codes
 from occuprior.display import Block, Displayed
 from occuprior.errors import DataWarning, FormulaError, SurveyError, listing, suggest, warn
+from occuprior.formula.design import Design, Rows
+from occuprior.formula.evaluation import Codes
+from occuprior.formula.parsing import blaming, parse
 from occuprior.survey import Survey
 
 type Mask = NDArray[np.bool_]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from occuprior.design.formula import parse
+from occuprior.formula.parsing import parse
 from occuprior.model import OccupancyModel
 from occuprior.report.text import printable
 from occuprior.results.conditions import Conditions

@@ -11,9 +11,9 @@ import pandas as pd
 
 from occuprior.arguments import settle_seed, whole_number
 from occuprior.design import Design, Rows
-from occuprior.design.formula import parse
-from occuprior.design.syntax import number_text
 from occuprior.errors import DataWarning, OccupriorError, listing, warn
+from occuprior.formula.parsing import parse
+from occuprior.formula.syntax import number_text
 from occuprior.results.base import FitBase
 from occuprior.results.draws import Array, Draws, interval_levels, pieces, to_probability
 from occuprior.results.extrapolation import SurveyedRange

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from occuprior.design.functions import Floats
 from occuprior.errors import FormulaError, listing
+from occuprior.formula.functions import Floats
 
 _TOLERANCE = 1e-7  # the share of a column that must be its own, as in R's lm
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from occuprior.design.formula import Formula
-from occuprior.design.functions import BASES, FACTORS, calls, degree, width
+from occuprior.formula.functions import BASES, FACTORS, calls, degree, width
+from occuprior.formula.parsing import Formula
 
 
 def _texts(value: object) -> list[str]:

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from occuprior.design.checks import centre_and_scale, check_rank
-from occuprior.design.columns import Layout, display_name, term_name
-from occuprior.design.formula import Formula, blaming, parse
-from occuprior.design.functions import FACTORS, Floats, calls, factor_source
-from occuprior.design.memory import Memory
-from occuprior.design.syntax import Node
-from occuprior.design.table import Codes, Table
 from occuprior.display import Block, Displayed
 from occuprior.errors import FormulaError, listing, suggest
+from occuprior.formula.checks import centre_and_scale, check_rank
+from occuprior.formula.columns import Layout, display_name, term_name
+from occuprior.formula.evaluation import Codes, Table
+from occuprior.formula.functions import FACTORS, Floats, calls, factor_source
+from occuprior.formula.parsing import Formula, blaming, parse
+from occuprior.formula.state import Memory
+from occuprior.formula.syntax import Node
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from occuprior.design import Design
 from occuprior.errors import FormulaError
+from occuprior.formula import Design
 
 DATA = pd.DataFrame(
     {

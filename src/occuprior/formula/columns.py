@@ -13,10 +13,18 @@ from itertools import combinations, product
 
 import numpy as np
 
-from occuprior.design.formula import MAX_COLUMNS, Formula
-from occuprior.design.functions import BASES, MAX_DEGREE, Floats, calls, factor_source, whole, width
-from occuprior.design.syntax import Node
 from occuprior.errors import FormulaError
+from occuprior.formula.functions import (
+    BASES,
+    MAX_DEGREE,
+    Floats,
+    calls,
+    factor_source,
+    whole,
+    width,
+)
+from occuprior.formula.parsing import MAX_COLUMNS, Formula
+from occuprior.formula.syntax import Node
 
 #: Pairs of a covariate and its power, or of a factor and the position of a level.
 type Pairs = tuple[tuple[str, int], ...]

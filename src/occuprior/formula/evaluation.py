@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
-from occuprior.design.functions import (
+from occuprior.errors import FormulaError, listing, suggest
+from occuprior.formula.functions import (
     FACTORS,
     LOGICAL,
     Floats,
@@ -20,9 +21,8 @@ from occuprior.design.functions import (
     reference_level,
     scale_option,
 )
-from occuprior.design.memory import Memory
-from occuprior.design.syntax import Node, number_text
-from occuprior.errors import FormulaError, listing, suggest
+from occuprior.formula.state import Memory
+from occuprior.formula.syntax import Node, number_text
 from occuprior.survey.cells import TRUTH
 from occuprior.survey.levels import alphabetical
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from occuprior.design.syntax import Node
 from occuprior.errors import FormulaError
+from occuprior.formula.syntax import Node
 
 type Floats = NDArray[np.float64]
 

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from occuprior.design import Design, prepare
+from occuprior.design import prepare
 from occuprior.errors import FormulaError
+from occuprior.formula import Design
 from occuprior.survey import Survey
 
 RICH = "~ poly(x, 2)*soil + ns(z, 3) + scale(w) + factor(year) + day + offset(wet) + (1 | habitat)"

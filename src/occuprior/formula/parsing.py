@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from occuprior.design.functions import MAX_DEGREE, check_term
-from occuprior.design.syntax import Node, Reader
 from occuprior.errors import FormulaError
+from occuprior.formula.functions import MAX_DEGREE, check_term
+from occuprior.formula.syntax import Node, Reader
 
 MAX_COLUMNS = 500
 MAX_ORDER = 6

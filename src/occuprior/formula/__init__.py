@@ -1,0 +1,6 @@
+"""From a formula and columns of data to a design matrix. A formula is never run as code."""
+
+from occuprior.formula.design import Design, Rows
+from occuprior.formula.parsing import Formula, parse
+
+__all__ = ["Design", "Formula", "Rows", "parse"]
