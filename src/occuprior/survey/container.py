@@ -199,7 +199,7 @@ class Survey(Displayed):
         >>> Survey.from_wide({"site": ["A", "B"], "y.1": [1, 0], "y.2": [0, 0]}).y.shape
         (2, 2)
         """
-        from occuprior.survey.reading import read, read_wide
+        from occuprior.survey.readers.dispatch import read, read_wide
 
         return read(frame, options, read_wide)
 
@@ -221,7 +221,7 @@ class Survey(Displayed):
         >>> Survey.from_long({"site": ["A", "A"], "visit": [1, 2], "seen": [0, 1]}).y.shape
         (1, 2)
         """
-        from occuprior.survey.reading import read, read_long
+        from occuprior.survey.readers.dispatch import read, read_long
 
         return read(frame, options, read_long)
 
@@ -238,7 +238,7 @@ class Survey(Displayed):
         >>> Survey.from_arrays([[1, 0], [0, None]], {"forest": [0.2, 0.7]}).y.shape
         (2, 2)
         """
-        from occuprior.survey.reading import read, read_matrix
+        from occuprior.survey.readers.dispatch import read, read_matrix
 
         joined = {"site_covariates": site_covariates, "visit_covariates": visit_covariates}
         return read(y, options | joined, read_matrix)
@@ -269,7 +269,7 @@ class Survey(Displayed):
         >>> Survey.from_records(records, deployments, "fox", "7D").y.values
         array([[0., 1.]])
         """
-        from occuprior.survey.reading import read
+        from occuprior.survey.readers.dispatch import read
 
         return read(
             records, dict(options, deployments=deployments, species=species, occasion=occasion)

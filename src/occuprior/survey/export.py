@@ -12,11 +12,11 @@ import pandas as pd
 
 from occuprior.errors import OccupriorError, SurveyError
 from occuprior.files import FileKind, file_path, write_file
-from occuprior.survey.cells import as_text
 from occuprior.survey.container import Survey
-from occuprior.survey.dates import DATE
-from occuprior.survey.headers import TOTALS
-from occuprior.survey.table import MISSING
+from occuprior.survey.readers.sources.headers import TOTALS
+from occuprior.survey.readers.table import MISSING
+from occuprior.survey.readers.values.cells import as_text
+from occuprior.survey.readers.values.dates import DATE
 
 _FORMULA = r"[-=+@]"
 _SITE_NAMES = ("site", "site_id", "station")

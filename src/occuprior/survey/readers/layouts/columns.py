@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from occuprior.errors import SurveyError, listing
-from occuprior.survey.cells import Cells
-from occuprior.survey.dates import DATE
-from occuprior.survey.table import Table, as_list, key
+from occuprior.survey.readers.table import Table, as_list, key
+from occuprior.survey.readers.values.cells import Cells
+from occuprior.survey.readers.values.dates import DATE
 
 _USUAL = re.compile(
     r"|y|v|o|s|occ|occasion|visit|survey|obs|observed|det|detect|detected|detections?|"

@@ -8,15 +8,15 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from occuprior.errors import SurveyError, listing
-from occuprior.survey.cells import Cells
 from occuprior.survey.container import one_per_site
-from occuprior.survey.covariates import read_covariate
-from occuprior.survey.dates import DATE, read_clock, read_moments
 from occuprior.survey.limits import check_size
-from occuprior.survey.sites import Sites
-from occuprior.survey.species import SPECIES_NAMES, species_rows
-from occuprior.survey.table import OTHER_SITE_NAMES, SITE_NAMES, Table, as_list, key
-from occuprior.survey.wide import Draft
+from occuprior.survey.readers.layouts.wide import Draft
+from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, as_list, key
+from occuprior.survey.readers.values.cells import Cells
+from occuprior.survey.readers.values.covariates import read_covariate
+from occuprior.survey.readers.values.dates import DATE, read_clock, read_moments
+from occuprior.survey.readers.values.sites import Sites
+from occuprior.survey.readers.values.species import SPECIES_NAMES, species_rows
 
 VISIT_NAMES = [
     "visit", "occasion", "visitno", "visitnumber", "visitid", "replicate", "rep", "round", "survey",

@@ -10,15 +10,15 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from occuprior.errors import SurveyError, listing
-from occuprior.survey.cells import Cells
-from occuprior.survey.columns import Group, choose_detections, group_columns
 from occuprior.survey.container import Survey
-from occuprior.survey.covariates import read_covariate
-from occuprior.survey.files import File, load
 from occuprior.survey.limits import check_size
-from occuprior.survey.sites import Sites, align, find_sites
-from occuprior.survey.species import species_rows
-from occuprior.survey.table import SITE_NAMES, Table, as_list, key
+from occuprior.survey.readers.layouts.columns import Group, choose_detections, group_columns
+from occuprior.survey.readers.sources.files import File, load
+from occuprior.survey.readers.table import SITE_NAMES, Table, as_list, key
+from occuprior.survey.readers.values.cells import Cells
+from occuprior.survey.readers.values.covariates import read_covariate
+from occuprior.survey.readers.values.sites import Sites, align, find_sites
+from occuprior.survey.readers.values.species import species_rows
 
 # Numbered names of this kind are different variables, not one variable on different visits.
 _NUMBERED_VARIABLES = re.compile(r"x|z|bio|bioclim|pca?|axis|cov|var|band|column|unnamed")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError, listing
-from occuprior.survey.cells import Cells, as_text
-from occuprior.survey.table import OTHER_SITE_NAMES, SITE_NAMES, Table
+from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table
+from occuprior.survey.readers.values.cells import Cells, as_text
 
 
 class Sites(NamedTuple):

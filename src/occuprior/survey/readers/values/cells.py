@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
-from occuprior.survey.table import Table, as_list
+from occuprior.survey.readers.table import Table, as_list
 
 _ANSWERS = [
     ("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("present", "absent"),

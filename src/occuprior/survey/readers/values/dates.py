@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
-from occuprior.survey.cells import Cells, as_text
-from occuprior.survey.table import Table
+from occuprior.survey.readers.table import Table
+from occuprior.survey.readers.values.cells import Cells, as_text
 
 DAY = 86_400
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from occuprior.errors import SurveyError
-from occuprior.survey.files import File
-from occuprior.survey.table import Options, Table, as_list, key
+from occuprior.survey.readers.sources.files import File
+from occuprior.survey.readers.table import Options, Table, as_list, key
 
 _DESCRIPTOR = "datapackage.json"
 _TABLES = ("observations", "deployments")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from occuprior.survey.cells import Cells
-from occuprior.survey.dates import CLOCK, DATE, read_clock, read_moments
 from occuprior.survey.levels import as_factor
-from occuprior.survey.table import as_list, key
+from occuprior.survey.readers.table import as_list, key
+from occuprior.survey.readers.values.cells import Cells
+from occuprior.survey.readers.values.dates import CLOCK, DATE, read_clock, read_moments
 
 # Under such a heading, numbers among the words are no sign of a typing error.
 # eBird's observation_count holds X for a species that was present but not counted.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from occuprior.errors import SurveyError, listing, suggest
-from occuprior.survey.cells import Cells
-from occuprior.survey.table import Table, as_list, key
+from occuprior.survey.readers.table import Table, as_list, key
+from occuprior.survey.readers.values.cells import Cells
 
 SPECIES_NAMES = [
     "species", "scientificname", "speciesname", "speciescode", "taxon", "commonname", "spp", "sp",

@@ -9,10 +9,8 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from occuprior.errors import SurveyError, suggest
-from occuprior.survey.cells import Cells
-from occuprior.survey.covariates import read_covariate
-from occuprior.survey.dates import DAY
-from occuprior.survey.deployments import (
+from occuprior.survey.limits import MAX_CELLS, check_size
+from occuprior.survey.readers.layouts.deployments import (
     DEPLOYMENT_NAMES,
     DEVICE_NAMES,
     Clock,
@@ -22,12 +20,14 @@ from occuprior.survey.deployments import (
     require,
     stamp,
 )
-from occuprior.survey.files import load
-from occuprior.survey.limits import MAX_CELLS, check_size
-from occuprior.survey.sites import Sites, match
-from occuprior.survey.species import species_rows
-from occuprior.survey.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
-from occuprior.survey.wide import Draft
+from occuprior.survey.readers.layouts.wide import Draft
+from occuprior.survey.readers.sources.files import load
+from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
+from occuprior.survey.readers.values.cells import Cells
+from occuprior.survey.readers.values.covariates import read_covariate
+from occuprior.survey.readers.values.dates import DAY
+from occuprior.survey.readers.values.sites import Sites, match
+from occuprior.survey.readers.values.species import species_rows
 
 _TIME_NAMES = [
     "datetimeoriginal", "eventstart", "timestamp", "datetime", "date", "eventdate", "time", "start",

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
-from occuprior.survey.cells import Cells, tidy
-from occuprior.survey.covariates import read_covariate
-from occuprior.survey.files import File
 from occuprior.survey.limits import check_size
-from occuprior.survey.sites import Sites
-from occuprior.survey.table import Table, as_list
-from occuprior.survey.wide import Draft, read_histories
+from occuprior.survey.readers.layouts.wide import Draft, read_histories
+from occuprior.survey.readers.sources.files import File
+from occuprior.survey.readers.table import Table, as_list
+from occuprior.survey.readers.values.cells import Cells, tidy
+from occuprior.survey.readers.values.covariates import read_covariate
+from occuprior.survey.readers.values.sites import Sites
 
 _TOKENS = re.compile(r"/\*(.*?)\*/|(/\*)|(;)|((?:[^\s;/]|/(?!\*))+)", re.DOTALL)
 

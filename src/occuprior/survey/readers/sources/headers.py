@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
-from occuprior.survey.cells import TRUTH, tidy
-from occuprior.survey.dates import DATE
-from occuprior.survey.table import MISSING, SITE_NAMES, Options, Table, key
+from occuprior.survey.readers.table import MISSING, SITE_NAMES, Options, Table, key
+from occuprior.survey.readers.values.cells import TRUTH, tidy
+from occuprior.survey.readers.values.dates import DATE
 
 HEAD = 100  # the header is looked for among this many rows
 TOTALS = r"(?i)((grand |column )?totals?|sum|summe|mean|average):?"

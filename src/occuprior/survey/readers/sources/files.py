@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError, listing, suggest
-from occuprior.survey.cells import cell_text, tidy
-from occuprior.survey.headers import HEAD, find_table
 from occuprior.survey.limits import MAX_CELLS, MAX_VISITS, check_bytes
-from occuprior.survey.table import Options, Table, key
+from occuprior.survey.readers.sources.headers import HEAD, find_table
+from occuprior.survey.readers.table import Options, Table, key
+from occuprior.survey.readers.values.cells import cell_text, tidy
 
 # With more candidates, short Western European tables are often taken for something else.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]

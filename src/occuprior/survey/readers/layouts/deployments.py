@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
-from occuprior.survey.cells import Cells
-from occuprior.survey.dates import DAY, Moments, in_zone, read_clock, read_moments
 from occuprior.survey.limits import MAX_YEARS
-from occuprior.survey.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
+from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
+from occuprior.survey.readers.values.cells import Cells
+from occuprior.survey.readers.values.dates import DAY, Moments, in_zone, read_clock, read_moments
 
 DEPLOYMENT_NAMES = ("deploymentid", "deployment")
 DEVICE_NAMES = ("camera", "cameraid", "recorder", "recorderid", "device", "deviceid")

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from occuprior.errors import SurveyError, listing, suggest
-from occuprior.survey import camtrap
-from occuprior.survey.columns import candidates
 from occuprior.survey.container import Survey
-from occuprior.survey.files import File, is_file, load
-from occuprior.survey.legacy import read_inp, read_pao, sniff
-from occuprior.survey.long import looks_long, read_long
-from occuprior.survey.records import read_records
-from occuprior.survey.table import Options, Table, key
-from occuprior.survey.wide import Draft, read_matrix, read_wide
+from occuprior.survey.readers.layouts.columns import candidates
+from occuprior.survey.readers.layouts.legacy import read_inp, read_pao, sniff
+from occuprior.survey.readers.layouts.long import looks_long, read_long
+from occuprior.survey.readers.layouts.records import read_records
+from occuprior.survey.readers.layouts.wide import Draft, read_matrix, read_wide
+from occuprior.survey.readers.sources import camtrap
+from occuprior.survey.readers.sources.files import File, is_file, load
+from occuprior.survey.readers.table import Options, Table, key
 
 __all__ = ["read", "read_long", "read_matrix", "read_survey", "read_wide"]
 

@@ -1,0 +1,1 @@
+"""How a table lays out its histories: a reader for each layout."""
