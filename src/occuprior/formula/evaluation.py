@@ -23,8 +23,7 @@ from occuprior.formula.functions import (
 )
 from occuprior.formula.state import Memory
 from occuprior.formula.syntax import Node, number_text
-from occuprior.survey.levels import alphabetical
-from occuprior.survey.readers.values.cells import TRUTH
+from occuprior.survey.levels import TRUTH, alphabetical
 
 type Codes = NDArray[np.int64]
 

@@ -1,7 +1,6 @@
 """Detection histories with their covariates: the container, its readers and simulation."""
 
-from occuprior.survey.container import Survey
-from occuprior.survey.readers.dispatch import read_survey
 from occuprior.survey.simulation import simulate
+from occuprior.survey.survey import Survey, read_survey
 
 __all__ = ["Survey", "read_survey", "simulate"]

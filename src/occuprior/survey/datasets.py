@@ -9,15 +9,32 @@ import pandas as pd
 import xarray as xr
 
 from occuprior.errors import SurveyError
-from occuprior.survey.container import Survey
+from occuprior.survey.container import SurveyData
+from occuprior.survey.readers.dispatch import read
+from occuprior.survey.readers.layouts.wide import read_matrix
 
 
-def to_dataset(survey: Survey) -> xr.Dataset:
+def coordinates(survey: SurveyData) -> xr.Coordinates:
+    """Return the labels of the sites and visits."""
+    return xr.Coordinates(
+        {"site": survey.sites.to_numpy(object), "visit": survey.visits.to_numpy()}
+    )
+
+
+def labelled(values: np.ndarray | pd.Series, name: str, labels: xr.Coordinates) -> xr.DataArray:
+    """Return a value for each site and visit as an array that cannot be written to."""
+    values = np.asarray(values, object if values.dtype == "category" else None)
+    values = values.reshape(labels.sizes["site"], labels.sizes["visit"])
+    values.flags.writeable = False
+    return xr.DataArray(values, labels, ("site", "visit"), name)
+
+
+def to_dataset(survey: SurveyData) -> xr.Dataset:
     """Write factors as text, with gaps empty and their levels in an attribute."""
-    dataset = survey.y.copy().to_dataset()
+    dataset = labelled(survey.y, "y", coordinates(survey)).copy().to_dataset()
     dataset.attrs["notes"] = json.dumps(survey.notes)
-    columns: list[Any] = [(("site",), *item) for item in survey.site_covariates.items()]
-    columns += [(("site", "visit"), *item) for item in survey._by_visit.items()]
+    columns: list[Any] = [(("site",), *item) for item in survey.by_site.items()]
+    columns += [(("site", "visit"), *item) for item in survey.by_visit.items()]
     taken = {name for _, name, _ in columns}
     for number, (dims, name, column) in enumerate(columns):
         attrs = {"column": json.dumps(name)}
@@ -38,7 +55,7 @@ def to_dataset(survey: Survey) -> xr.Dataset:
     return dataset
 
 
-def from_dataset(dataset: xr.Dataset) -> Survey:
+def from_dataset(dataset: xr.Dataset) -> SurveyData:
     """Undo `to_dataset`."""
     if "y" not in dataset or set(dataset["y"].dims) != {"site", "visit"}:
         raise SurveyError("The Dataset needs a variable 'y' with dimensions 'site' and 'visit'.")
@@ -61,10 +78,10 @@ def from_dataset(dataset: xr.Dataset) -> Survey:
             column = pd.Series(pd.Categorical.from_codes(codes, levels, ordered))
         name = json.loads(variable.attrs.get("column", json.dumps(str(key))))
         tables[variable.dims][name] = column.array
-    histories = Survey.from_arrays(dataset["y"].drop_vars("visit", errors="ignore"))
+    histories = read(dataset["y"].drop_vars("visit", errors="ignore"), {}, read_matrix)
     visits = pd.Index(dataset["visit"].to_numpy()) if "visit" in dataset else histories.visits
-    return Survey(
-        histories.y.to_numpy(),
+    return SurveyData(
+        histories.y,
         pd.DataFrame(tables["site",], index=histories.sites),
         tables["site", "visit"],
         visits if visits.dtype.kind == "i" else visits.astype(str),

@@ -5,12 +5,29 @@ import pandas as pd
 
 from occuprior.display import Block
 from occuprior.errors import listing
-from occuprior.survey.container import Survey
+from occuprior.survey.container import SurveyData
 
 
-def describe(survey: Survey) -> list[Block]:
+def summary(survey: SurveyData) -> pd.Series:
+    """Count sites, visits, detections and gaps."""
+    made, found = (~np.isnan(survey.y)).sum(1), (survey.y == 1).sum(1)
+    surveyed, detected = int((made > 0).sum()), int((found > 0).sum())
+    counts = {
+        "sites": len(made),
+        "sites surveyed": surveyed,
+        "visits made": int(made.sum()),
+        "visits not made": survey.y.size - int(made.sum()),
+        "detections": int(found.sum()),
+        "sites with a detection": detected,
+        "sites with repeat detections": int((found > 1).sum()),
+        "naive occupancy": detected / surveyed if surveyed else np.nan,
+    }
+    return pd.Series(counts, dtype=object)
+
+
+def describe(survey: SurveyData) -> list[Block]:
     """Return a title, the counts that matter for a model, the covariates and the reader's notes."""
-    n = survey.summary()
+    n = summary(survey)
     blocks: list[Block] = [
         f"Survey of {n['sites']:,} sites × {len(survey.visits):,} visits",
         f"Visits made: {n['visits made']:,}; not made: {n['visits not made']:,}; "
@@ -22,10 +39,10 @@ def describe(survey: Survey) -> list[Block]:
             f"sites (naive occupancy {n['naive occupancy']:.3f}); repeat detections at "
             f"{n['sites with repeat detections']:,}; {n['detections']:,} detections in all."
         )
-    made = ~np.isnan(survey._y).ravel()
+    made = ~np.isnan(survey.y).ravel()
     rows = {
         name: (level, _values(column.dropna()), int(column.isna().sum()))
-        for level, table in (("site", survey._by_site), ("visit", survey._by_visit[made]))
+        for level, table in (("site", survey.by_site), ("visit", survey.by_visit[made]))
         for name, column in table.items()
     }
     if rows:

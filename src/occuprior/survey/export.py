@@ -12,7 +12,7 @@ import pandas as pd
 
 from occuprior.errors import OccupriorError, SurveyError
 from occuprior.files import FileKind, file_path, write_file
-from occuprior.survey.container import Survey
+from occuprior.survey.container import SurveyData
 from occuprior.survey.readers.sources.headers import TOTALS
 from occuprior.survey.readers.table import MISSING
 from occuprior.survey.readers.values.cells import as_text
@@ -27,20 +27,19 @@ def _detections(values: np.ndarray) -> Any:
     return pd.arrays.IntegerArray(np.nan_to_num(values).astype("int8"), np.isnan(values))
 
 
-def _free(survey: Survey, *names: str) -> str:
+def _free(survey: SurveyData, *names: str) -> str:
     """Return the first name that no covariate has."""
-    taken = {*survey._by_site, *survey._by_visit}
-    return next((name for name in names if name not in taken), f"{names[0]}_")
+    return next((name for name in names if name not in survey.covariates), f"{names[0]}_")
 
 
-def wide_table(survey: Survey) -> pd.DataFrame:
+def wide_table(survey: SurveyData) -> pd.DataFrame:
     """Lay out IDs, site covariates, y.1, … and name.1, …."""
     site = _free(survey, *_SITE_NAMES)
-    y = _free(survey, "y", "detected") if "y" in survey._by_visit else "y"
+    y = _free(survey, "y", "detected") if "y" in survey.by_visit else "y"
     columns = [(site, survey.sites.array)]
-    columns += [(name, column.array) for name, column in survey._by_site.items()]
-    variables = {y: _detections(survey._y.ravel())}
-    variables |= {name: column.array for name, column in survey._by_visit.items()}
+    columns += [(name, column.array) for name, column in survey.by_site.items()]
+    variables = {y: _detections(survey.y.ravel())}
+    variables |= {name: column.array for name, column in survey.by_visit.items()}
     visits = survey.visits
     for name, values in variables.items():
         columns += [(f"{name}.{v}", values[j :: len(visits)]) for j, v in enumerate(visits)]
@@ -50,14 +49,14 @@ def wide_table(survey: Survey) -> pd.DataFrame:
             f"Two columns would be named {names[names.duplicated()][0]!r}. Use to_long()."
         )
     frame = pd.DataFrame(dict(columns))
-    hints: dict[str, Any] = {"site": site, "fixed": list(survey._by_site)}
+    hints: dict[str, Any] = {"site": site, "fixed": list(survey.by_site)}
     if y != "y" or not visits.is_monotonic_increasing:
         hints["detections"] = [f"{y}.{visit}" for visit in visits]
     frame.attrs["occuprior"] = {"read_wide": hints}
     return frame
 
 
-def long_table(survey: Survey) -> pd.DataFrame:
+def long_table(survey: SurveyData) -> pd.DataFrame:
     """Lay out site, visit, y and all covariates."""
     site, visit = _free(survey, "site", "site_id"), _free(survey, "visit", "occasion")
     y = _free(survey, "y", "detected")
@@ -65,14 +64,14 @@ def long_table(survey: Survey) -> pd.DataFrame:
     labels: Any = visits.take(np.tile(np.arange(len(visits)), len(sites)))
     if visits.dtype.kind != "i" or not visits.is_monotonic_increasing:
         labels = pd.Categorical(labels, visits)
-    keys = {site: sites.repeat(len(visits)), visit: labels, y: _detections(survey._y.ravel())}
+    keys = {site: sites.repeat(len(visits)), visit: labels, y: _detections(survey.y.ravel())}
     frame = pd.concat([pd.DataFrame(keys), survey.visit_table()], axis=1)
-    hints = {"site": site, "visit": visit, "detected": y, "varying": list(survey._by_visit)}
+    hints = {"site": site, "visit": visit, "detected": y, "varying": list(survey.by_visit)}
     frame.attrs["occuprior"] = {"read_long": hints}
     return frame
 
 
-def _csv_text(survey: Survey) -> str:
+def _csv_text(survey: SurveyData) -> str:
     """Put apostrophes before text that would otherwise turn into a formula, a number or a gap."""
 
     def marked(column: pd.Series, is_id: bool = False) -> Any:
@@ -88,9 +87,9 @@ def _csv_text(survey: Survey) -> str:
         return (texts.mask(texts != "", "'" + texts) if risky.any() else texts).array
 
     sites = pd.Index(marked(survey.sites.to_series(), is_id=True))
-    by_site = pd.DataFrame({name: marked(c) for name, c in survey._by_site.items()}, index=sites)
-    by_visit = {name: marked(column) for name, column in survey._by_visit.items()}
-    frame = wide_table(Survey(survey._y, by_site, by_visit, survey.visits))
+    by_site = pd.DataFrame({name: marked(c) for name, c in survey.by_site.items()}, index=sites)
+    by_visit = {name: marked(column) for name, column in survey.by_visit.items()}
+    frame = wide_table(SurveyData(survey.y, by_site, by_visit, survey.visits))
     frame.columns = [f"'{name}" if re.match(_FORMULA, name) else name for name in frame]
     return frame.to_csv(index=False, lineterminator="\n")
 
@@ -118,8 +117,8 @@ def _has_our_layout(path: Path) -> bool:
         return False
 
 
-def write_csv(survey: Survey, path: Any, overwrite: bool) -> None:
-    """Do the work of `Survey.to_csv`."""
+def write_csv(survey: SurveyData, path: Any, overwrite: bool) -> None:
+    """Write the wide table to a path or an open file."""
     text = _csv_text(survey)
     content = text.encode("utf-8-sig")  # Excel needs the byte-order mark to recognise UTF-8
 

@@ -1,9 +1,18 @@
-"""One order for the levels of text, wherever a reference level or a first group is chosen."""
+"""Levels of text: their one order, and the words that mean yes and no."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
+
+_ANSWERS = [
+    ("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("present", "absent"),
+    ("detected", "not detected"),
+    # Spreadsheets save TRUE and FALSE in their own language.
+    ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"), ("verdadeiro", "falso"),
+    ("vero", "falso"), ("waar", "onwaar"),
+]  # fmt: skip
+TRUTH = {word: value for pair in _ANSWERS for word, value in zip(pair, (1.0, 0.0), strict=True)}
 
 
 def alphabetical(levels: Iterable[Any]) -> list[Any]:

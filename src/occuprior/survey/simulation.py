@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from occuprior.errors import SurveyError
-from occuprior.survey.container import Survey
+from occuprior.survey.container import SurveyData
 from occuprior.survey.limits import check_size
+from occuprior.survey.survey import Survey
 
 
 def simulate(
@@ -27,20 +28,25 @@ def simulate(
 
     Parameters
     ----------
-    sites, visits
+    sites, visits : int
         The number of sites, and of visits to each.
-    psi
+    psi : float or array
         The probability of occupancy where all covariates are 0: one value, or one per site.
-    p
+    p : float or array
         The probability of detection where all covariates are 0: one value, one per visit, one
         per site, or sites × visits. With as many sites as visits, give a row or a column.
-    seed
+    seed : int or Generator, optional
         Makes the survey repeatable.
-    occupancy, detection
+    occupancy, detection : dict, optional
         Logit slopes of standard-normal site and visit covariates, by name. A name in both is
         one site covariate that acts on both.
-    missing
+    missing : float
         The chance that a visit is not made.
+
+    Returns
+    -------
+    Survey
+        Its notes say that it is simulated.
 
     Examples
     --------
@@ -74,7 +80,7 @@ def simulate(
         skipped = rng.random(shape) < missing
         for values in (y, *by_visit.values()):
             values[skipped] = np.nan
-    return Survey(
+    data = SurveyData(
         y,
         pd.DataFrame(
             {name: x.ravel() for name, x in by_site.items()},
@@ -84,6 +90,7 @@ def simulate(
         pd.Index(np.arange(1, visits + 1)),
         ["These data are simulated."],
     )
+    return Survey(data)
 
 
 def _logits(probability: ArrayLike, name: str, shape: tuple[int, int]) -> np.ndarray:

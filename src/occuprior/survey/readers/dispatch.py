@@ -1,4 +1,4 @@
-"""One door for every kind of survey file."""
+"""Open a source, choose the reader for its layout, and pass each option to its place."""
 
 import inspect
 from collections.abc import Callable
@@ -7,67 +7,33 @@ from pathlib import Path
 from typing import Any
 
 from occuprior.errors import SurveyError, listing, suggest
-from occuprior.survey.container import Survey
-from occuprior.survey.readers.layouts.columns import candidates
+from occuprior.survey.container import SurveyData
+from occuprior.survey.readers.draft import Draft
+from occuprior.survey.readers.layouts.detections import candidates
 from occuprior.survey.readers.layouts.legacy import read_inp, read_pao, sniff
 from occuprior.survey.readers.layouts.long import looks_long, read_long
 from occuprior.survey.readers.layouts.records import read_records
-from occuprior.survey.readers.layouts.wide import Draft, read_matrix, read_wide
+from occuprior.survey.readers.layouts.wide import read_wide
 from occuprior.survey.readers.sources import camtrap
 from occuprior.survey.readers.sources.files import File, is_file, load
 from occuprior.survey.readers.table import Options, Table, key
 
-__all__ = ["read", "read_long", "read_matrix", "read_survey", "read_wide"]
-
-_WRITING = [option.name for option in fields(Options) if option.init]
+_FORMAT_OPTIONS = [option.name for option in fields(Options) if option.init]
 _JOINED = ("site_covariates", "visit_covariates", "effort")
+# What the readers call these options when they name columns of the survey's own table.
+_AS_COLUMNS = {"fixed": "site_covariates", "varying": "visit_covariates"}
 
 
-def read_survey(source: Any, **options: Any) -> Survey:
-    """Read a survey from a table, a MARK or PRESENCE file, or a Camtrap DP package.
-
-    What could be read in two ways is an error that names the option which settles it.
-
-    Parameters
-    ----------
-    source
-        A path, an open file or a DataFrame: CSV, TSV, Excel, ``.inp``, ``.pao``, or a Camtrap DP
-        folder, ``datapackage.json`` or zip file.
-    sheet, header
-        The sheet, by name or position from 0; the header's row number from 1, or False for none.
-    site, detections
-        The column of IDs (False for none); the detection columns, as their stem or a list.
-    site_covariates, visit_covariates, effort
-        Further tables: files, sheets of the same workbook, ``(file, sheet)`` or frames.
-        `visit_covariates` is one table of ``name.1``, ``name.2``, …, or a dict of tables by name.
-    visit, detected, species, species_column
-        For a row per visit: see `Survey.from_long`.
-    deployments, species, occasion
-        For camera and recorder data: see `Survey.from_records`.
-    groups, covariates
-        For ``.inp``: the number or names of the groups, and the names of the covariates.
-    encoding, decimal, dayfirst
-        How text, numbers and dates are written, where the file does not show it.
-    missing, factors
-        Further codes for a missing value; covariates that are categories whatever they look like.
-
-    Examples
-    --------
-    >>> from io import StringIO
-    >>> read_survey(StringIO("site;forest;y1;y2\\nA;0,2;1;0\\nB;0,7;0;-")).y.shape
-    (2, 2)
-    """
-    return read(source, options)
-
-
-def read(source: Any, given: dict[str, Any], layout: Callable[..., Draft] | None = None) -> Survey:
+def read(
+    source: Any, given: dict[str, Any], layout: Callable[..., Draft] | None = None
+) -> SurveyData:
     """Read with the given layout's reader, or with the one that the source calls for."""
     given = {name: value for name, value in given.items() if value is not None}
 
     def pop(*names: str) -> dict[str, Any]:
         return {name: given.pop(name) for name in names if name in given}
 
-    options = Options(**pop(*_WRITING))
+    options = Options(**pop(*_FORMAT_OPTIONS))
     joined = pop(*_JOINED)
     # Tables from to_wide and to_long remember what their column names cannot say.
     remembered = getattr(source, "attrs", {}).get("occuprior", {})
@@ -83,9 +49,11 @@ def read(source: Any, given: dict[str, Any], layout: Callable[..., Draft] | None
 
     inputs: tuple[Any, ...]
     if package:
-        layout, inputs, book, given["species"] = read_records, package[:2], None, package[2]
+        observations, deployments, given["species"] = package
+        layout, inputs, book = read_records, (observations, deployments), None
     elif book and not book.sheets and (kind := sniff(book)) in ("inp", "pao"):
-        layout, inputs = read_inp if kind == "inp" else read_pao, (book,)
+        layout = read_inp if kind == "inp" else read_pao
+        inputs = (book,)
     else:
         if book:
             if len(book.sheets) > 1 and "sheet" not in given:
@@ -104,7 +72,7 @@ def read(source: Any, given: dict[str, Any], layout: Callable[..., Draft] | None
             if isinstance(value, list) or value in table.columns:
                 given.setdefault(name, value)
         # Covariates may also be named as columns of this table, to settle which kind they are.
-        for option, name in (("site_covariates", "fixed"), ("visit_covariates", "varying")):
+        for name, option in _AS_COLUMNS.items():
             names = joined.get(option)
             if isinstance(names, list) and all(
                 isinstance(n, str) and n in table.frame for n in names
@@ -113,10 +81,8 @@ def read(source: Any, given: dict[str, Any], layout: Callable[..., Draft] | None
 
     known = list(inspect.signature(layout).parameters)[len(inputs) :]
     if unknown := [name for name in given if name not in known]:
-        known = [n for n in (*known, *_JOINED, *_WRITING) if n not in ("fixed", "varying")]
-        name = {"fixed": "site_covariates", "varying": "visit_covariates"}.get(
-            unknown[0], unknown[0]
-        )
+        known = [n for n in (*known, *_JOINED, *_FORMAT_OPTIONS) if n not in _AS_COLUMNS]
+        name = _AS_COLUMNS.get(unknown[0], unknown[0])
         raise SurveyError(
             f"{name}= cannot be used like this on {inputs[0].name}."
             f"{suggest(name, set(known) - {name})} "
@@ -149,13 +115,12 @@ def _survey_sheet(book: File, given: dict[str, Any], joined: dict[str, Any]) -> 
     """Return the one sheet that could hold the survey, if there is just one."""
     named = [given.get("deployments")]
     for value in joined.values():
-        named += (
-            value.values()
-            if isinstance(value, dict)
-            else value
-            if isinstance(value, list)
-            else [value]
-        )
+        if isinstance(value, dict):
+            named.extend(value.values())
+        elif isinstance(value, list):
+            named.extend(value)
+        else:
+            named.append(value)
     taken = {key(name) for name in named if isinstance(name, str)}
     sheets = [name for name, rows in book.sheets.items() if rows and key(name) not in taken]
 

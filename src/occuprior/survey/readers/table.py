@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import DataWarning, SurveyError, listing, suggest, warn
+from occuprior.wording import plural
 
 MISSING = (
     "", "na", "nan", "n/a", "#n/a", "<na>", "nat", ".", "-", "–", "—",
@@ -100,9 +101,11 @@ class Table:
 
     def rows(self, positions: np.ndarray) -> str:
         """Name rows for a message."""
-        word = ("row", "rows") if self.is_file else ("row with index", "rows with index")
+        word = plural(len(positions), "row")
+        if not self.is_file:
+            word += " with index"
         rest = f" and {len(positions) - 8:,} more" if len(positions) > 8 else ""
-        return f"{word[len(positions) > 1]} {listing(self.frame.index[positions[:8]])}{rest}"
+        return f"{word} {listing(self.frame.index[positions[:8]])}{rest}"
 
     def error(self, row: int | np.integer, column: str, problem: str) -> SurveyError:
         """Make an error that points at a cell."""

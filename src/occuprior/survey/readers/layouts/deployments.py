@@ -34,7 +34,7 @@ class Spans(NamedTuple):
     end: np.ndarray
 
 
-def stamp(owner: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+def sort_key(owner: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     """Put all owners on one time line, one after the other."""
     return owner.astype("int64") * _ERA + seconds
 
@@ -152,8 +152,8 @@ class Deployments:
             self.used |= {column, time or ""}
             read.append(self.clock.read(self.table, column, time))
         (first, zones, _), (last, _, timed) = read
-        last = last + DAY * ~timed
-        if (backwards := last < first + ~timed).any():
+        last = np.where(timed, last, last + DAY)
+        if (backwards := np.where(timed, last < first, last <= first)).any():
             raise self.table.error(
                 backwards.argmax(), end, f"this is earlier than {start!r}. Correct one of them."
             )

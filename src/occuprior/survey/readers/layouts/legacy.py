@@ -9,7 +9,8 @@ import pandas as pd
 
 from occuprior.errors import SurveyError
 from occuprior.survey.limits import check_size
-from occuprior.survey.readers.layouts.wide import Draft, read_histories
+from occuprior.survey.readers.draft import Draft
+from occuprior.survey.readers.layouts.wide import read_histories
 from occuprior.survey.readers.sources.files import File
 from occuprior.survey.readers.table import Table, as_list
 from occuprior.survey.readers.values.cells import Cells, tidy
@@ -28,11 +29,9 @@ def sniff(file: File) -> str:
     if re.match(r"/\*|[01.]{2,}[ \t]+\d[^;\n]*;\s*(\n|/\*|$)", head):
         return "inp"
     found = re.match(r"(\d+)[ \t,]+(\d+)[ \t,]*\n(.*)", head)
-    return (
-        "pao"
-        if found and int(found[1]) > 1 and len(_cells(found[3])) == int(found[2]) > 2
-        else "csv"
-    )
+    if found and int(found[1]) > 1 and len(_cells(found[3])) == int(found[2]) > 2:
+        return "pao"
+    return "csv"
 
 
 def _table(file: File, rows: list[tuple[int, list[str]]], names: list[str], what: str) -> Table:

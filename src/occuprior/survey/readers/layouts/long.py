@@ -10,13 +10,14 @@ from pandas.api.extensions import take
 from occuprior.errors import SurveyError, listing
 from occuprior.survey.container import one_per_site
 from occuprior.survey.limits import check_size
-from occuprior.survey.readers.layouts.wide import Draft
+from occuprior.survey.readers.draft import Draft
 from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.covariates import read_covariate
 from occuprior.survey.readers.values.dates import DATE, read_clock, read_moments
 from occuprior.survey.readers.values.sites import Sites
 from occuprior.survey.readers.values.species import SPECIES_NAMES, species_rows
+from occuprior.wording import joined
 
 VISIT_NAMES = [
     "visit", "occasion", "visitno", "visitnumber", "visitid", "replicate", "rep", "round", "survey",
@@ -132,7 +133,7 @@ def _detected_column(table: Table, given: Any, optional: bool) -> str | None:
         for c in fitting
     ):
         raise SurveyError(
-            f"{table.name}: the detections could be {' or '.join(fitting)}. "
+            f"{table.name}: the detections could be {joined(fitting, 'or')}. "
             "Say which with detected=."
         )
     if fitting:

@@ -1,5 +1,6 @@
 """Histories from the records of cameras or recorders, and the times when these were running."""
 
+import math
 import re
 from datetime import timedelta
 from typing import Any
@@ -10,6 +11,7 @@ from pandas.api.extensions import take
 
 from occuprior.errors import SurveyError, suggest
 from occuprior.survey.limits import MAX_CELLS, check_size
+from occuprior.survey.readers.draft import Draft
 from occuprior.survey.readers.layouts.deployments import (
     DEPLOYMENT_NAMES,
     DEVICE_NAMES,
@@ -18,9 +20,8 @@ from occuprior.survey.readers.layouts.deployments import (
     Spans,
     covered,
     require,
-    stamp,
+    sort_key,
 )
-from occuprior.survey.readers.layouts.wide import Draft
 from occuprior.survey.readers.sources.files import load
 from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
 from occuprior.survey.readers.values.cells import Cells
@@ -58,7 +59,7 @@ def read_records(
     on_site = Spans(at, np.maximum(running.start - origin[at], 0), running.end - origin[at])
     if on_site.end.max() <= 0:
         raise SurveyError(f"start={start!r} is after the end of every deployment.")
-    visits = int(-(-on_site.end.max() // length))
+    visits = math.ceil(on_site.end.max() / length)
     longest = deployments.rows(running.owner[[on_site.end.argmax()]])
     check_size(
         len(origin),
@@ -111,9 +112,8 @@ def _occasion_seconds(occasion: Any) -> int:
             seconds = float(occasion) * DAY
     except (TypeError, ValueError, OverflowError):
         seconds = np.nan
-    if not 1 <= seconds <= 1e10 or str(occasion).endswith(
-        "M"
-    ):  # pandas would read months as minutes
+    in_months = str(occasion).endswith("M")  # pandas would read them as minutes
+    if in_months or not 1 <= seconds <= 1e10:
         raise SurveyError(f"Give a length like occasion='7D', '12h' or 7 (days), not {occasion!r}.")
     return round(seconds)
 
@@ -191,11 +191,12 @@ def _locate(
             "there is no time of day. Add it, or use occasions of a day or more.",
         )
     # A bare date stands for the last moment of that day at which the device was running.
-    last = first + (DAY - 1) * ~timed
+    last = np.where(timed, first, first + DAY - 1)
     running = placed.running
     spans = covered(running._replace(owner=units[running.owner]))
-    span = np.searchsorted(stamp(spans.owner, spans.start), stamp(unit, last), "right") - 1
-    inside = (span >= 0) & (spans.owner[span] == unit) & (first < spans.end[span] + timed)
+    span = np.searchsorted(sort_key(spans.owner, spans.start), sort_key(unit, last), "right") - 1
+    in_time = np.where(timed, first <= spans.end[span], first < spans.end[span])
+    inside = (span >= 0) & (spans.owner[span] == unit) & in_time
     if not inside.all():
         outside = np.flatnonzero(~inside)
         message = (

@@ -204,7 +204,10 @@ class File:
             if 2 * agreement(separator) < np.count_nonzero(lengths(",", HEAD)):
                 body = "\n".join(self.text[:100_000].strip().split("\n")[-5:])
                 spaced = separator not in body and re.search(r' [01"]\S* ', body)
-                separator = " " if spaced else separator if agreement(separator) else ","
+                if spaced:
+                    separator = " "
+                elif not agreement(separator):
+                    separator = ","
             try:
                 grid = parse(lengths(separator, HEAD).max())
             except pd.errors.ParserError:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
+from occuprior.survey.levels import TRUTH
 from occuprior.survey.readers.table import MISSING, SITE_NAMES, Options, Table, key
-from occuprior.survey.readers.values.cells import TRUTH, tidy
+from occuprior.survey.readers.values.cells import tidy
 from occuprior.survey.readers.values.dates import DATE
 
 HEAD = 100  # the header is looked for among this many rows
@@ -51,7 +52,8 @@ def find_table(
         names = head[start - 1]
     else:
         raise SurveyError(f"{name}: header= must be the number of a row, from 1, or False.")
-    top, body = numbers[start - (names is not None)], numbers[start:]
+    top = numbers[start if names is None else start - 1]
+    body = numbers[start:]
     if names and start < len(head) - 1 and _is_units(names, head[start], head[start + 1]):
         options.note(f"{name}: row {body[0] + 1} holds units and was left out.")
         body = body[1:]
@@ -92,13 +94,23 @@ def find_table(
     frame = grid[kept].iloc[body[0] : body[-1] + 1]
     if len(frame) > len(body):
         frame = frame[used[body[0] : body[-1] + 1]]
-    frame.columns = [
-        re.sub(r"^'(?=[-=+@])", "", label) or (f"column {i + 1}" if i else "")
-        if names
-        else str(i + 1)
-        for i, label in enumerate(labels)
-    ]
+    if names:
+        frame.columns = [_heading(label, i) for i, label in enumerate(labels)]
+    else:
+        frame.columns = [str(i + 1) for i in range(len(labels))]
     return Table(frame, name, options, headed=names is not None, separator=separator)
+
+
+def _heading(label: str, position: int) -> str:
+    """Name a column. An unnamed first column stays so, since it may hold row names."""
+    if not label and position > 0:
+        return f"column {position + 1}"
+    return re.sub(r"^'(?=[-=+@])", "", label)
+
+
+def _headed_width(row: Row, cells: int) -> int:
+    """Count the columns that a header names. The column of row names needs no heading."""
+    return cells if row[0] else cells + 1
 
 
 def _is_value(cell: str) -> bool:
@@ -134,8 +146,8 @@ def _find_header(head: list[Row], name: str) -> tuple[int, Row | None]:
             return i + 2, names
 
     def score(row: Row) -> tuple[int, bool]:
-        # The column of row names needs no heading.
-        return len(set(row) - {""}) + (not row[0]), any(key(cell) in SITE_NAMES for cell in row)
+        names_sites = any(key(cell) in SITE_NAMES for cell in row)
+        return _headed_width(row, len(set(row) - {""})), names_sites
 
     widths = [sum(map(bool, row)) for row in head]
     data = (i for i, row in enumerate(head) if widths[i] == max(widths) and not _wordy(row))
@@ -143,7 +155,7 @@ def _find_header(head: list[Row], name: str) -> tuple[int, Row | None]:
     above = [
         i
         for i in range(end)
-        if _wordy(head[i]) and 2 * (widths[i] + (not head[i][0])) > max(widths)
+        if _wordy(head[i]) and 2 * _headed_width(head[i], widths[i]) > max(widths)
     ]
     if end < len(head) and score(head[end])[1] and not any(score(head[i])[1] for i in above):
         others = [row for row in head[end + 1 :] if score(row)[1]]

@@ -10,16 +10,9 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
+from occuprior.survey.levels import TRUTH
 from occuprior.survey.readers.table import Table, as_list
 
-_ANSWERS = [
-    ("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("present", "absent"),
-    ("detected", "not detected"),
-    # Spreadsheets save TRUE and FALSE in their own language.
-    ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"), ("verdadeiro", "falso"),
-    ("vero", "falso"), ("waar", "onwaar"),
-]  # fmt: skip
-TRUTH = {word: value for pair in _ANSWERS for word, value in zip(pair, (1.0, 0.0), strict=True)}
 _UNIT = r"\d ?(%|°[CF]?|[kcm]?m[²2]?|ha|m/s|km/h|k?g|h|min|days)$"
 _WIDE_DIGITS = {0xFF00 + i: 0x20 + i for i in range(11, 26)} | {0x2212: "-", 0x2019: "'"}
 
@@ -28,7 +21,9 @@ def number_pattern(mark: str, loose: bool = True) -> str:
     """Match numbers with this decimal mark. Only if `loose` may 1.234 be 1234."""
     other = "," if mark == "." else r"\."
     fraction = rf"(?:[{mark}]\d*)"
-    grouped = rf"[1-9]\d{{0,2}}(?:[ '{other}]\d{{3}})+{fraction}{'?' * (loose or mark == '.')}"
+    grouped = rf"[1-9]\d{{0,2}}(?:[ '{other}]\d{{3}})+{fraction}"
+    if loose or mark == ".":
+        grouped += "?"  # the fraction may be absent
     spaced = r"[1-9]\d{0,2}(?:[ ']\d{3})+"
     return rf"[+-]?(?:\d+{fraction}?|[{mark}]\d+|{grouped}|{spaced})(?:[eE][+-]?\d+)?"
 

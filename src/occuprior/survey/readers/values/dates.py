@@ -162,10 +162,11 @@ def _time(text: str) -> tuple[float, float]:
     if hour > (12 if found[4] else 24) or minute > 59 or second > 60:
         return np.nan, np.nan
     if found[4]:
-        hour = hour % 12 + 12 * (found[4] == "p")
+        hour = hour % 12 + (12 if found[4] == "p" else 0)
     offset = 0 if found[5] else np.nan
     if found[6]:
-        offset = int(found[6] + "1") * (int(found[7]) * 3600 + int(found[8] or 0) * 60)
+        sign = -1 if found[6] == "-" else 1
+        offset = sign * (int(found[7]) * 3600 + int(found[8] or 0) * 60)
     return hour * 3600 + minute * 60 + second, offset
 
 

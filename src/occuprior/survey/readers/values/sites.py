@@ -38,7 +38,8 @@ def find_sites(table: Table, site: Any = None, joining: Sites | None = None) -> 
         return Sites(_unique(table, column), (column, *unnamed))
     if unnamed:
         ids = _unique(table, "")
-        if np.array_equal(np.sort(Cells(table, "").counts), np.arange(len(ids)) + ("0" not in ids)):
+        first = 0 if "0" in ids else 1
+        if np.array_equal(np.sort(Cells(table, "").counts), first + np.arange(len(ids))):
             return Sites(ids.astype(float).astype(int), unnamed, real=False)
         return Sites(ids, unnamed)
     index = pd.RangeIndex(len(table)) if table.is_file else table.frame.index
@@ -50,9 +51,10 @@ def find_sites(table: Table, site: Any = None, joining: Sites | None = None) -> 
 
 def _holds(table: Table, column: str, ids: pd.Index) -> bool:
     """Say whether a column holds these IDs, whatever its name."""
-    if table.frame[column].dtype.kind == "f" or len(texts := Cells(table, column).texts) < len(
-        table
-    ):
+    if table.frame[column].dtype.kind == "f":
+        return False
+    texts = Cells(table, column).texts
+    if len(texts) < len(table):
         return False
     shared = int((match(ids, texts) >= 0).sum())
     if not texts.str.isdigit().all():

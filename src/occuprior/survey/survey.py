@@ -1,0 +1,409 @@
+"""The survey that users hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from occuprior.display import Block, Displayed
+from occuprior.survey import description, export
+from occuprior.survey.container import SurveyData
+from occuprior.survey.readers.dispatch import read
+from occuprior.survey.readers.layouts.long import read_long
+from occuprior.survey.readers.layouts.wide import read_matrix, read_wide
+
+# xarray and matplotlib are slow to import, so the methods that need them import them.
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Survey(Displayed):
+    """Detection histories with their site and visit covariates. It never changes.
+
+    Make one with `read_survey`, `simulate` or a ``from_`` method.
+
+    Parameters
+    ----------
+    data : SurveyData
+        What a reader made.
+    """
+
+    def __init__(self, data: SurveyData) -> None:
+        self._data = data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Survey, (self._data,)
+
+    @staticmethod
+    def from_wide(frame: Any, **options: Any) -> Survey:
+        """Read a table with a row per site: ``site``, covariates, ``y.1``, …, ``date.1``, ….
+
+        Parameters
+        ----------
+        frame : DataFrame, dict or file
+        **options
+            Those of `read_survey`, such as ``site=`` and ``detections=``.
+
+        Returns
+        -------
+        Survey
+
+        Examples
+        --------
+        >>> Survey.from_wide({"site": ["A", "B"], "y.1": [1, 0], "y.2": [0, 0]}).y.shape
+        (2, 2)
+        """
+        return Survey(read(frame, options, read_wide))
+
+    @staticmethod
+    def from_long(frame: Any, **options: Any) -> Survey:
+        """Read a table with a row per visit.
+
+        A column with one value at each site becomes a site covariate, any other a visit covariate.
+
+        Parameters
+        ----------
+        frame : DataFrame, dict or file
+        site, visit, detected : str, optional
+            The columns, where their names are unusual. Dated visits are numbered within each site.
+        species, species_column : str, optional
+            The species to keep, and the column that names it.
+        **options
+            Those of `read_survey`.
+
+        Returns
+        -------
+        Survey
+
+        Examples
+        --------
+        >>> Survey.from_long({"site": ["A", "A"], "visit": [1, 2], "seen": [0, 1]}).y.shape
+        (1, 2)
+        """
+        return Survey(read(frame, options, read_long))
+
+    @staticmethod
+    def from_arrays(
+        y: Any, site_covariates: Any = None, visit_covariates: Any = None, **options: Any
+    ) -> Survey:
+        """Build a survey from histories and covariates that come separately.
+
+        Frames with site IDs in their index are joined by ID, and anything else by position.
+
+        Parameters
+        ----------
+        y : array or DataFrame
+            By site and visit: 1 detected, 0 not detected, NaN not surveyed.
+        site_covariates : DataFrame or dict, optional
+            A row per site.
+        visit_covariates : dict, optional
+            Arrays shaped like `y`, by name.
+        **options
+            Those of `read_survey`, such as ``missing=`` and ``factors=``.
+
+        Returns
+        -------
+        Survey
+
+        Examples
+        --------
+        >>> Survey.from_arrays([[1, 0], [0, None]], {"forest": [0.2, 0.7]}).y.shape
+        (2, 2)
+        """
+        options.update(site_covariates=site_covariates, visit_covariates=visit_covariates)
+        return Survey(read(y, options, read_matrix))
+
+    @staticmethod
+    def from_records(
+        records: Any, deployments: Any, species: Any = None, occasion: Any = None, **options: Any
+    ) -> Survey:
+        """Turn camera or recorder records into histories.
+
+        Parameters
+        ----------
+        records, deployments : DataFrame, dict or file
+            With the column names of camtrapR, Camtrap DP or the like.
+        species : str or list of str
+            One name, or several to pool.
+        occasion : str or float
+            The length of an occasion, as "7D", "12h" or days.
+        start : str, optional
+            Where occasion 1 begins: each "site"'s first set-up, the "survey"'s, or a date.
+        timezone : str, optional
+            The zone of those times that give none.
+        site, time, species_column, setup, retrieval : str, optional
+            The columns, where their names are unusual.
+        **options
+            Those of `read_survey`.
+
+        Returns
+        -------
+        Survey
+            Its visit covariate ``effort`` is in days.
+
+        Examples
+        --------
+        >>> records = {"site": ["A"], "species": ["fox"], "date": ["2024-05-09"]}
+        >>> deployments = {"site": ["A"], "start": ["2024-05-01"], "end": ["2024-05-14"]}
+        >>> Survey.from_records(records, deployments, "fox", "7D").y.values
+        array([[0., 1.]])
+        """
+        options.update(deployments=deployments, species=species, occasion=occasion)
+        return Survey(read(records, options))
+
+    @staticmethod
+    def from_xarray(dataset: xr.Dataset) -> Survey:
+        """Read a Dataset, such as `to_xarray` makes.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            It has ``y`` by site and visit. Its other variables are covariates.
+
+        Returns
+        -------
+        Survey
+        """
+        from occuprior.survey.datasets import from_dataset
+
+        return Survey(from_dataset(dataset))
+
+    @cached_property
+    def _coordinates(self) -> xr.Coordinates:
+        from occuprior.survey.datasets import coordinates
+
+        return coordinates(self._data)
+
+    def _labelled(self, values: Any, name: str) -> xr.DataArray:
+        from occuprior.survey.datasets import labelled
+
+        return labelled(values, name, self._coordinates)
+
+    @property
+    def y(self) -> xr.DataArray:
+        """Histories by site and visit: 1 detected, 0 not detected, NaN not surveyed."""
+        return self._labelled(self._data.y, "y")
+
+    @property
+    def sites(self) -> pd.Index:
+        """Site IDs, as text."""
+        return self._data.sites.copy()
+
+    @property
+    def visits(self) -> pd.Index:
+        """Visit labels."""
+        return self._data.visits.copy()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the reader had to interpret, and whether the survey is simulated."""
+        return self._data.notes
+
+    @property
+    def site_covariates(self) -> pd.DataFrame:
+        """A table with a row per site, indexed by ID."""
+        return self._data.by_site.copy()
+
+    @property
+    def visit_covariates(self) -> Mapping[str, xr.DataArray]:
+        """Covariates that change between visits, each by site and visit."""
+        columns = self._data.by_visit.items()
+        return MappingProxyType({name: self._labelled(values, name) for name, values in columns})
+
+    def site_table(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
+        """Return covariates by site.
+
+        Parameters
+        ----------
+        columns : list of str, optional
+            All site covariates by default. A visit covariate must have one value at each site.
+
+        Returns
+        -------
+        DataFrame
+            A row per site, indexed by ID.
+        """
+        return self._data.site_table(columns)
+
+    def visit_table(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
+        """Return covariates by site and visit, surveyed or not.
+
+        Parameters
+        ----------
+        columns : list of str, optional
+            Site and visit covariates; all by default.
+
+        Returns
+        -------
+        DataFrame
+            Rows in the order of ``y.values.ravel()``, with factors as Categorical.
+        """
+        return self._data.visit_table(columns)
+
+    def subset(self, sites: Any = None, visits: Any = None) -> Survey:
+        """Keep some sites or visits.
+
+        Parameters
+        ----------
+        sites, visits : list or boolean mask, optional
+            The IDs or labels to keep; all by default.
+
+        Returns
+        -------
+        Survey
+        """
+        return Survey(self._data.subset(sites, visits))
+
+    def with_detections(self, y: Any) -> Survey:
+        """Put other histories with the same sites, visits and covariates.
+
+        Parameters
+        ----------
+        y : array or DataArray
+            By site and visit. A DataArray with site IDs is matched by ID, all else by position.
+
+        Returns
+        -------
+        Survey
+        """
+        if set(getattr(y, "dims", ())) == {"site", "visit"}:
+            y = y.transpose("site", "visit")
+        by_id = "site" in getattr(y, "coords", ())
+        return Survey(self._data.with_detections(read(y, {}, read_matrix), by_id))
+
+    def equals(self, other: object) -> bool:
+        """Compare with another survey.
+
+        Parameters
+        ----------
+        other : Survey
+
+        Returns
+        -------
+        bool
+            Whether IDs, visit labels, histories and covariates are all the same.
+        """
+        return isinstance(other, Survey) and self._data.equals(other._data)
+
+    def summary(self) -> pd.Series:
+        """Count sites, visits, detections and gaps.
+
+        Returns
+        -------
+        Series
+            The counts, and naive occupancy among the surveyed sites.
+        """
+        return description.summary(self._data)
+
+    def plot(self, ax: Axes | None = None, sort: bool = True) -> Figure:
+        """Draw the histories as a grid of sites by visits.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; a new figure by default.
+        sort : bool
+            Put the sites with most detections on top.
+
+        Returns
+        -------
+        Figure
+        """
+        from occuprior.plots.histories import plot_histories
+
+        return plot_histories(pd.DataFrame(self._data.y, self.sites, self.visits), ax, sort)
+
+    def to_wide(self) -> pd.DataFrame:
+        """Lay the survey out with a row per site.
+
+        Returns
+        -------
+        DataFrame
+            `from_wide` reads it back.
+        """
+        return export.wide_table(self._data)
+
+    def to_long(self) -> pd.DataFrame:
+        """Lay the survey out with a row per site and visit.
+
+        Returns
+        -------
+        DataFrame
+            `from_long` reads it back.
+        """
+        return export.long_table(self._data)
+
+    def to_xarray(self) -> xr.Dataset:
+        """Lay the survey out as labelled arrays.
+
+        Returns
+        -------
+        Dataset
+            `from_xarray` reads it back without loss, also through NetCDF.
+        """
+        from occuprior.survey.datasets import to_dataset
+
+        return to_dataset(self._data)
+
+    def to_csv(self, path: Any, *, overwrite: bool = False) -> None:
+        """Write the wide table, with text marked to stay text, also in a spreadsheet.
+
+        Parameters
+        ----------
+        path : str, Path or open file
+            A table that `to_csv` wrote earlier is replaced once the new one is complete.
+        overwrite : bool
+            Replace any other file too.
+        """
+        export.write_csv(self._data, path, overwrite)
+
+    def _blocks(self) -> Sequence[Block]:
+        return description.describe(self._data)
+
+
+def read_survey(source: Any, **options: Any) -> Survey:
+    """Read a survey from a table, a MARK or PRESENCE file, or a Camtrap DP package.
+
+    What could be read in two ways is an error that names the option which settles it.
+
+    Parameters
+    ----------
+    source
+        A path, an open file or a DataFrame: CSV, TSV, Excel, ``.inp``, ``.pao``, or a Camtrap DP
+        folder, ``datapackage.json`` or zip file.
+    sheet, header
+        The sheet, by name or position from 0; the header's row number from 1, or False for none.
+    site, detections
+        The column of IDs (False for none); the detection columns, as their stem or a list.
+    site_covariates, visit_covariates, effort
+        Further tables: files, sheets of the same workbook, ``(file, sheet)`` or frames.
+        `visit_covariates` is one table of ``name.1``, ``name.2``, …, or a dict of tables by name.
+    visit, detected, species, species_column
+        For a row per visit: see `Survey.from_long`.
+    deployments, species, occasion
+        For camera and recorder data: see `Survey.from_records`.
+    groups, covariates
+        For ``.inp``: the number or names of the groups, and the names of the covariates.
+    encoding, decimal, dayfirst
+        How text, numbers and dates are written, where the file does not show it.
+    missing, factors
+        Further codes for a missing value; covariates that are categories whatever they look like.
+
+    Returns
+    -------
+    Survey
+        Its `notes` say what the reader had to interpret.
+
+    Examples
+    --------
+    >>> from io import StringIO
+    >>> read_survey(StringIO("site;forest;y1;y2\\nA;0,2;1;0\\nB;0,7;0;-")).y.shape
+    (2, 2)
+    """
+    return Survey(read(source, options))
