@@ -151,3 +151,10 @@ def test_north_is_not_no():
     survey = Survey.from_arrays([[1, 0], [0, 0]], {"aspect": ["N", "S"]})
     with pytest.raises(FormulaError, match="does not know"):
         prepare(survey, "~ aspect").occupancy.rows(pd.DataFrame({"aspect": [0]}))
+
+
+def test_a_submodel_may_have_any_name(sites):
+    design, rows = Design.learn("abundance", "~ x", True, {"x": sites.x}, len(sites), str)
+    copy = Design.from_dict(design.to_dict())
+    assert copy.submodel == "abundance"
+    np.testing.assert_array_equal(copy.rows(sites).values, rows.values)

@@ -1,6 +1,6 @@
 """From formulas and a survey to design matrices, with remembered scaling."""
 
 from occuprior.design.data import ModelData, covariate_table, prepare
-from occuprior.formula.design import Design, Rows
+from occuprior.formula import Design, Rows
 
 __all__ = ["Design", "ModelData", "Rows", "covariate_table", "prepare"]

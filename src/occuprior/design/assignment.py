@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from occuprior.errors import FormulaError, PriorError, suggest
-from occuprior.formula.design import Design
+from occuprior.formula import Design
 from occuprior.priors import Logistic, Normal, Prior, StudentT, resolve
 
 SUBMODELS = ("occupancy", "detection")

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from occuprior.display import Block, Displayed
 from occuprior.errors import DataWarning, FormulaError, SurveyError, listing, suggest, warn
-from occuprior.formula.design import Design, Rows
-from occuprior.formula.evaluation import Codes
+from occuprior.formula import Design, Rows
 from occuprior.formula.parsing import blaming, parse
+from occuprior.formula.rows import Codes
 from occuprior.survey import Survey
 
 type Mask = NDArray[np.bool_]

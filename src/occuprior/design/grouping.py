@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from occuprior.formula.design import Design, Rows
-from occuprior.formula.evaluation import Codes
-from occuprior.formula.functions import Floats
+from occuprior.formula import Design, Rows
+from occuprior.formula.rows import Codes, Floats
 
 # Only rows that share a group show how much groups differ. A stray duplicate or two is not enough.
 _FEWEST_REPEATS, _FEWEST_SHARE = 10, 0.1

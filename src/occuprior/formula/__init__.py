@@ -1,6 +1,7 @@
 """From a formula and columns of data to a design matrix. A formula is never run as code."""
 
-from occuprior.formula.design import Design, Rows
+from occuprior.formula.design import Design
 from occuprior.formula.parsing import Formula, parse
+from occuprior.formula.rows import Rows
 
 __all__ = ["Design", "Formula", "Rows", "parse"]

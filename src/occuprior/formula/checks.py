@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from occuprior.errors import FormulaError, listing
-from occuprior.formula.functions import Floats
+from occuprior.formula.rows import Floats
 
 _TOLERANCE = 1e-7  # the share of a column that must be its own, as in R's lm
 
@@ -31,10 +31,12 @@ def check_rank(values: Floats, names: Sequence[str]) -> None:
     if not norms.all():
         empty = listing(name for name, norm in zip(names, norms, strict=True) if not norm)
         raise FormulaError(f"{empty} is 0 in every row used: that combination never occurs.")
+    # Most designs are clearly of full rank, which the small matrix shows sooner than a QR would.
     if np.linalg.eigvalsh(gram / np.outer(norms, norms))[0] > 1e-9:
         return
     r = np.linalg.qr(values / norms, mode="r")
-    for j in np.flatnonzero(np.abs(r.diagonal()) < _TOLERANCE)[:1].tolist():
+    if (dependent := np.abs(r.diagonal()) < _TOLERANCE).any():
+        j = int(dependent.argmax())
         weights = np.linalg.solve(r[:j, :j], r[:j, j])
         others = listing(names[i] for i in np.flatnonzero(np.abs(weights) > 1e-5).tolist())
         raise FormulaError(

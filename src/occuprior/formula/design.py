@@ -1,4 +1,4 @@
-"""The design of one submodel: a formula with all that it learned from the survey."""
+"""The design of one submodel: a formula with all that it learned from the data."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,46 +12,19 @@ from numpy.typing import NDArray
 
 from occuprior.display import Block, Displayed
 from occuprior.errors import FormulaError, listing, suggest
+from occuprior.formula.centring import Centring, Scaling
 from occuprior.formula.checks import centre_and_scale, check_rank
 from occuprior.formula.columns import Layout, display_name, term_name
-from occuprior.formula.evaluation import Codes, Table
-from occuprior.formula.functions import FACTORS, Floats, calls, factor_source
+from occuprior.formula.evaluation import Evaluator
+from occuprior.formula.functions import FACTORS, factor_source
 from occuprior.formula.parsing import Formula, blaming, parse
-from occuprior.formula.state import Memory
-from occuprior.formula.syntax import Node
+from occuprior.formula.rows import Floats, Rows, with_gaps
+from occuprior.formula.state import State
+from occuprior.formula.syntax import Node, distinct
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Rows of a design matrix.
-
-    Attributes
-    ----------
-    values : (n, k) floats
-    offset : (n,) floats
-    groups : (n, g) integers
-        The level of each random intercept. Codes past the known levels stand for new ones.
-    complete : (n,) booleans
-        False where a covariate is missing. There `values` and `offset` are NaN and `groups` is 0.
-    """
-
-    values: Floats
-    offset: Floats
-    groups: Codes
-    complete: NDArray[np.bool_]
-
-    def __len__(self) -> int:
-        return len(self.offset)
-
-    def take(self, index: Any) -> "Rows":
-        """Return the rows at these positions, in this slice or under this mask."""
-        return Rows(
-            self.values[index], self.offset[index], self.groups[index], self.complete[index]
-        )
-
-
-def _key(text: str) -> tuple[str, ...]:
-    """Reduce a name to what matters when it is typed from memory."""
+def _loose_name(text: str) -> tuple[str, ...]:
+    """Reduce a name to what matters when it is typed from state."""
     text = "".join(text.split()).replace("**", "^").replace("`", "").replace("'", '"')
     text = text.replace("[T.", "[").replace("(Intercept)", "Intercept")
     return tuple(sorted(text.split(":")))
@@ -61,7 +34,7 @@ def _key(text: str) -> tuple[str, ...]:
 class Design(Displayed):
     """A submodel's formula, with the scaling, knots and levels that it remembers.
 
-    `prepare` makes designs. `rows` applies one to new data.
+    `learn` makes a design, and `rows` applies one to new data.
 
     Attributes
     ----------
@@ -73,7 +46,7 @@ class Design(Displayed):
     submodel: str
     formula: str
     standardize: bool
-    _memory: Memory = field(hash=False)
+    _state: State = field(hash=False)
 
     @classmethod
     def learn(
@@ -85,25 +58,46 @@ class Design(Displayed):
         size: int,
         name_row: Callable[[int], str],
     ) -> tuple[Self, Rows]:
-        """Return the design for columns without gaps, and its rows for them."""
-        design = cls(submodel, formula, bool(standardize), memory := Memory())
-        table = Table(columns, size, name_row, memory, learning=True)
+        """Learn a formula's scaling, knots and levels from data.
+
+        Parameters
+        ----------
+        submodel : str
+            What messages call the formula.
+        formula : str
+        standardize : bool
+        columns : dict of Series
+            The formula's variables, without gaps.
+        size : int
+            The number of rows.
+        name_row : callable
+            Names the row at a position, for messages.
+
+        Returns
+        -------
+        design : Design
+        rows : Rows
+            Its rows for `columns`.
+        """
+        state = State()
+        design = cls(submodel, formula, bool(standardize), state)
+        data = Evaluator(columns, size, name_row, state, learning=True)
         with blaming(submodel, formula):
-            for node in {n.text: n for term in design._parsed.terms for n in term}.values():
-                if calls(node, *FACTORS) or table.is_text(node):
-                    table.factor(node)
-                    if len(levels := memory.levels[node.text]) < 2:
+            for node in design._parsed.components:
+                if node.calls(*FACTORS) or data.is_text(node):
+                    data.factor(node)
+                    if len(levels := state.levels[node.text]) < 2:
                         raise FormulaError(
                             f"{node.text} is constant ({levels[0]!r}) in the rows used. "
                             "Leave it out."
                         )
-            covariates = design._covariates(table)
-            memory.scaling = {name: centre_and_scale(name, x) for name, x in covariates.items()}
+            covariates = design._covariates(data)
+            state.scaling = {name: centre_and_scale(name, x) for name, x in covariates.items()}
             if repeated := [name for name in design.terms if design.terms.count(name) > 1]:
                 raise FormulaError(f"Two columns would be called {repeated[0]}. Leave one out.")
-            rows = design._assemble(table, covariates, design.standardize)
+            rows = design._assemble(data, covariates, design.standardize)
             # Raw powers of a year look collinear, though they are not.
-            scaled = rows if standardize else design._assemble(table, covariates, True)
+            scaled = rows if standardize else design._assemble(data, covariates, True)
             check_rank(scaled.values, design.terms)
         return design, rows
 
@@ -113,16 +107,15 @@ class Design(Displayed):
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(self._parsed, self._memory.levels)
+        return Layout(self._parsed, self._state.levels)
 
     @cached_property
-    def _scalings(self) -> list[list[tuple[float, float]]]:
-        """The centre and scale of each covariate in each column."""
-        known = self._memory.scaling
-        return [
-            [(known[name][0] if name in centred else 0.0, known[name][1]) for name, _ in c.powers]
-            for c, centred in zip(self._layout.columns, self._layout.centred(), strict=True)
-        ]
+    def _centring(self) -> Centring:
+        return Centring(self._layout.columns, self._state.levels)
+
+    @cached_property
+    def _scalings(self) -> list[Scaling]:
+        return self._centring.scalings(self._state.scaling)
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
@@ -142,13 +135,10 @@ class Design(Displayed):
         """Whether each column is the intercept, or a level that stands in for it."""
         columns = self._layout.columns
         first = next((column for column in columns if not column.powers), None)
+        if first is None:
+            return np.zeros(len(columns), bool)
         return np.array(
-            [
-                first is not None
-                and column.term == first.term
-                and bool(column.cell) == bool(first.cell)
-                for column in columns
-            ]
+            [c.term == first.term and bool(c.cell) == bool(first.cell) for c in columns]
         )
 
     @property
@@ -159,25 +149,25 @@ class Design(Displayed):
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
         """The levels of each factor, the reference first."""
-        known = self._memory.levels
+        known = self._state.levels
         nodes = self._parsed.nodes
         return {display_name(n): tuple(known[n.text]) for n in nodes if n.text in known}
 
     @property
     def random(self) -> dict[str, tuple[str, ...]]:
         """The levels of each random intercept's grouping, in the order of `Rows.groups`."""
-        return {str(n.value): tuple(self._memory.groups[n.text]) for n in self._parsed.groupings}
+        return {str(n.value): tuple(self._state.groups[n.text]) for n in self._parsed.groupings}
 
     @property
     def scaling(self) -> pd.DataFrame:
         """The `centre` and `scale` of each standardised covariate, and where it is only scaled."""
         uses: dict[str, dict[str, float]] = {}
         for column, scaling in zip(self._layout.columns, self._scalings, strict=True):
-            for (name, _), (centre, _) in zip(column.powers, scaling, strict=True):
+            for name, (centre, _) in scaling.items():
                 uses.setdefault(name, {})[column.term] = centre
         rows = {}
         for name, centres in uses.items() if self.standardize else ():
-            mean, scale = self._memory.scaling[name]
+            mean, scale = self._state.scaling[name]
             centre = mean if mean in centres.values() else 0.0
             if (centre, scale) != (0, 1):
                 rows[name] = centre, scale, ", ".join(t for t, c in centres.items() if c != mean)
@@ -192,7 +182,7 @@ class Design(Displayed):
         """The matrix T for which coefficients in original units are T @ fitted coefficients."""
         if not self.standardize:
             return np.eye(len(self.terms))
-        return self._layout.to_original(self._scalings)
+        return self._centring.to_original(self._scalings)
 
     def find_terms(self, text: str) -> tuple[int, ...]:
         """Return the columns that a column's name or a term of the formula stands for."""
@@ -204,56 +194,55 @@ class Design(Displayed):
         if text in names:
             return names[text]
         for name, columns in names.items():
-            if _key(name) == _key(text):
+            if _loose_name(name) == _loose_name(text):
                 return columns
         raise FormulaError(
             f"The {self.submodel} formula has no term {text!r}.{suggest(text, names)} "
             f"Its terms are {listing(groups, 20)}."
         )
 
-    def _covariates(self, table: Table) -> dict[str, Floats]:
+    def _covariates(self, data: Evaluator) -> dict[str, Floats]:
         bases: dict[str, list[Floats]] = {}
         found = {}
         for name, (node, j) in self._layout.covariates.items():
             if j is not None and node.text not in bases:
-                bases[node.text] = table.basis(node)
-            found[name] = table.numbers(node) if j is None else bases[node.text][j]
+                bases[node.text] = data.basis(node)
+            found[name] = data.numbers(node) if j is None else bases[node.text][j]
         return found
 
-    def _assemble(self, table: Table, covariates: dict[str, Floats], standardize: bool) -> Rows:
-        codes = {text: table.factor(node) for text, node in self._layout.factors.items()}
-        values = np.empty((table.size, len(self.terms)))
+    def _assemble(self, data: Evaluator, covariates: dict[str, Floats], standardize: bool) -> Rows:
+        codes = {node.text: data.factor(node) for node in self._layout.factors}
+        values = np.empty((data.size, len(self.terms)))
         with np.errstate(all="ignore"):
             for j, column in enumerate(self._layout.columns):
                 constant = math.copysign(1, column.constant) if standardize else column.constant
-                x = np.full(table.size, constant, float)
-                for (name, power), (centre, scale) in zip(
-                    column.powers, self._scalings[j], strict=True
-                ):
-                    covariate = (
-                        (covariates[name] - centre) / scale if standardize else covariates[name]
-                    )
+                x = np.full(data.size, constant, float)
+                for name, power in column.powers:
+                    covariate = covariates[name]
+                    if standardize:
+                        centre, scale = self._scalings[j][name]
+                        covariate = (covariate - centre) / scale
                     for _ in range(power):
                         x *= covariate
                 for factor, level in column.cell:
                     x *= codes[factor] == level
-                values[:, j] = table.finite(x, column.name)
-        offset = sum(map(table.numbers, self._parsed.offsets), np.zeros(table.size))
-        groups = np.empty((table.size, len(self._parsed.groupings)), np.int64)
+                values[:, j] = data.finite(x, column.name)
+        offset = sum(map(data.numbers, self._parsed.offsets), np.zeros(data.size))
+        groups = np.empty((data.size, len(self._parsed.groupings)), np.int64)
         for j, node in enumerate(self._parsed.groupings):
-            groups[:, j] = table.grouping(node)
-        return Rows(values, offset, groups, ~table.failed)
+            groups[:, j] = data.grouping(node)
+        return Rows(values, offset, groups, ~data.failed)
 
     def with_groups(self, columns: dict[str, pd.Series], size: int) -> Self:
         """Return the design with any new groups in these columns added after the known ones."""
-        table = Table(columns, size, str, self._memory)
+        data = Evaluator(columns, size, str, self._state)
         groups = {
-            node.text: self._memory.groups[node.text] + table.new_groups(node)
+            node.text: self._state.groups[node.text] + data.new_groups(node)
             for node in self._parsed.groupings
         }
-        if groups == self._memory.groups:
+        if groups == self._state.groups:
             return self
-        return replace(self, _memory=replace(self._memory, groups=groups))
+        return replace(self, _state=replace(self._state, groups=groups))
 
     def apply(
         self,
@@ -263,9 +252,9 @@ class Design(Displayed):
         strict: bool = True,
     ) -> Rows:
         """Return the rows for columns without gaps."""
-        table = Table(columns, size, name_row, self._memory, strict=strict)
+        data = Evaluator(columns, size, name_row, self._state, strict=strict)
         with blaming(self.submodel, self.formula):
-            return self._assemble(table, self._covariates(table), self.standardize)
+            return self._assemble(data, self._covariates(data), self.standardize)
 
     def rows(self, frame: pd.DataFrame, *, strict: bool = True) -> Rows:
         """Return the design matrix for new data, with the remembered scaling, knots and levels.
@@ -276,6 +265,11 @@ class Design(Displayed):
             A column, or a named level of the index, for each of `variables`. Gaps are allowed.
         strict : bool
             If False, a row with an unseen level or a value that is not finite becomes a gap.
+
+        Returns
+        -------
+        Rows
+            One for each row of `frame`.
         """
         if not isinstance(frame, pd.DataFrame):
             raise FormulaError(f"New data must be a DataFrame, not {type(frame).__name__}.")
@@ -291,25 +285,16 @@ class Design(Displayed):
         complete[at] = found.complete
         if complete.all():
             return found
-        found = found if found.complete.all() else found.take(found.complete)
-        values = np.full((len(frame), len(self.terms)), np.nan)
-        offset = np.full(len(frame), np.nan)
-        groups = np.zeros((len(frame), found.groups.shape[1]), np.int64)
-        values[complete], offset[complete], groups[complete] = (
-            found.values,
-            found.offset,
-            found.groups,
-        )
-        return Rows(values, offset, groups, complete)
+        return with_gaps(found.take(found.complete), complete)
 
     def _measured(self, node: Node) -> Iterator[Node]:
         """Yield the parts of an expression that read a number from the data."""
-        if node.text in self._memory.levels and factor_source(node).kind == "column":
+        if node.text in self._state.levels and factor_source(node).kind == "column":
             return
-        if node.kind == "column" or calls(node, "yday", "hour"):
+        if node.kind == "column" or node.calls("yday", "hour"):
             yield node
             return
-        for part in (*node.args, *(option for _, option in node.options)):
+        for part in node.children:
             yield from self._measured(part)
 
     def measurements(self, frame: pd.DataFrame) -> dict[str, Floats]:
@@ -325,15 +310,16 @@ class Design(Displayed):
         dict of arrays
             By name, with NaN for a gap. A date in `yday` or `hour` counts as that day or hour.
         """
-        used = *(node for term in self._parsed.terms for node in term), *self._parsed.offsets
+        used = *self._parsed.components, *self._parsed.offsets
         found = {}
-        for node in {part.text: part for each in used for part in self._measured(each)}.values():
+        for node in distinct(part for each in used for part in self._measured(each)):
             name = str(node.value if node.kind == "column" else node.args[0].value)
             column = self._column(frame, name)
             known = column.notna().to_numpy()
-            table = Table({name: column[known]}, int(known.sum()), str, self._memory, strict=False)
-            numbers, values = table.numbers(node), np.full(len(frame), np.nan)
-            values[known] = np.where(table.failed, np.nan, numbers)
+            present = column[known]
+            data = Evaluator({name: present}, len(present), str, self._state, strict=False)
+            numbers, values = data.numbers(node), np.full(len(frame), np.nan)
+            values[known] = np.where(data.failed, np.nan, numbers)
             found[name if node.kind == "column" else node.text] = values
         return found
 
@@ -352,16 +338,16 @@ class Design(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """Return the design as plain JSON data."""
         head = {"submodel": self.submodel, "formula": self.formula, "standardize": self.standardize}
-        return {**head, "terms": list(self.terms), **asdict(self._memory)}
+        return {**head, "terms": list(self.terms), **asdict(self._state)}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         """Rebuild a design from `to_dict`, trusting nothing in it."""
         try:
             submodel, formula, standardize = data["submodel"], data["formula"], data["standardize"]
-            if submodel not in ("occupancy", "detection") or not isinstance(standardize, bool):
+            if not isinstance(submodel, str) or not isinstance(standardize, bool):
                 raise ValueError("its submodel or its standardize is not valid")
-            design = cls(submodel, formula, standardize, Memory.read(data, parse(formula)))
+            design = cls(submodel, formula, standardize, State.read(data, parse(formula)))
             if list(design.terms) != list(data["terms"]):
                 raise ValueError("its terms are not those of its formula")
             empty = {name: pd.Series([], dtype=float) for name in design.variables}

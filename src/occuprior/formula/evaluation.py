@@ -1,87 +1,38 @@
-"""Columns of a table as numbers or levels, and the value of an expression on them."""
+"""The value of an expression on columns of data, as numbers or as levels."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from occuprior.errors import FormulaError, listing, suggest
-from occuprior.formula.functions import (
-    FACTORS,
-    LOGICAL,
-    Floats,
-    basis,
-    calls,
-    factor_source,
-    items,
-    learn_basis,
-    reference_level,
-    scale_option,
-)
-from occuprior.formula.state import Memory
-from occuprior.formula.syntax import Node, number_text
-from occuprior.survey.levels import TRUTH, alphabetical
-
-type Codes = NDArray[np.int64]
+from occuprior.formula.bases import basis, learn_basis
+from occuprior.formula.factors import factorize, find_levels, named_level, order_levels
+from occuprior.formula.functions import factor_source, items, scale_option
+from occuprior.formula.rows import Codes, Floats
+from occuprior.formula.state import State
+from occuprior.formula.syntax import Node
 
 _UNARY: dict[Any, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "sqrt", "exp")},
-    **{"abs": np.abs, "sin": np.sin, "cos": np.cos, "floor": np.floor, "I": np.positive},
-    **{"+": np.positive, "-": np.negative, "!": np.logical_not},
-}
+    "log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp,
+    "sqrt": np.sqrt, "abs": np.abs, "sin": np.sin, "cos": np.cos, "floor": np.floor,
+    "I": np.positive, "+": np.positive, "-": np.negative, "!": np.logical_not,
+}  # fmt: skip
 _BINARY: dict[Any, Callable[..., Any]] = {
-    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power},
-    **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
-    **{"==": np.equal, "!=": np.not_equal, "&": np.logical_and, "|": np.logical_or},
-    **{"%%": np.mod, "pmin": np.minimum, "pmax": np.maximum},
-    "log": lambda x, base: np.log(x) / np.log(base),
-}
+    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%%": np.mod,
+    "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
+    "==": np.equal, "!=": np.not_equal, "&": np.logical_and, "|": np.logical_or,
+    "pmin": np.minimum, "pmax": np.maximum, "log": lambda x, base: np.log(x) / np.log(base),
+}  # fmt: skip
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-_ANSWERS = TRUTH | {"0": 0.0, "1": 1.0}
 _LOGICAL = {"false": "0", "true": "1"}
 _DAY = np.timedelta64(1, "D")
 
 
-def _label(value: object) -> str:
-    if isinstance(value, float | np.floating | bool | np.bool_):
-        return number_text(float(value))
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
-
-
-def _positions(levels: list[str], labels: list[str]) -> Codes:
-    """Find labels among levels, or -1. In a yes/no factor, True, "TRUE" and 1 are one answer."""
-    positions = pd.Index(levels).get_indexer(pd.Index(labels))
-    answers = [_ANSWERS.get(level.lower()) for level in levels[:3]]
-    if answers in ([0, 1], [1, 0]):
-        for i in np.flatnonzero(positions < 0):
-            if (answer := _ANSWERS.get(labels[i].lower())) is not None:
-                positions[i] = answers.index(answer)
-    return positions
-
-
-def _refuse_position(node: Node, reference: Node, levels: list[str]) -> None:
-    """Refuse a bare number that R's relevel would take for the position of another level."""
-    if reference.kind != "number" or reference.value not in range(1, len(levels) + 1):
-        return
-    position, label = int(reference.value), _label(reference.value)
-    if _positions(levels, [label])[0] != position - 1:
-        meant = reference.text.upper() if reference.text in LOGICAL else label
-        raise FormulaError(
-            f"In {node.text}, R would take {reference.text} for the level in position {position}, "
-            f'which is "{levels[position - 1]}", not for a level called "{meant}". Put the level '
-            f"that you mean in quotes. The levels are {listing(levels)}."
-        )
-
-
-def _content(column: pd.Series) -> str:
-    return infer_dtype(column, skipna=True)
-
-
-class Table:
-    """Evaluates expressions on rows without gaps, and fills `memory` if it is `learning`.
+class Evaluator:
+    """Evaluates expressions on rows without gaps, and fills `state` if it is `learning`.
 
     Unless it is `strict`, a row that cannot be evaluated is marked in `failed` instead of refused.
     """
@@ -91,13 +42,13 @@ class Table:
         columns: dict[str, pd.Series],
         size: int,
         name_row: Callable[[int], str],
-        memory: Memory,
+        state: State,
         *,
         learning: bool = False,
         strict: bool = True,
     ) -> None:
         self.columns, self.size, self.name_row = columns, size, name_row
-        self.memory, self.learning, self.strict = memory, learning, strict
+        self.state, self.learning, self.strict = state, learning, strict
         self.failed = np.zeros(size, bool)
         self._numbers: dict[str, Floats] = {}
 
@@ -105,7 +56,7 @@ class Table:
         """Say whether a node is a column that is a factor as it stands."""
         if node.kind != "column":
             return False
-        content = _content(self.columns[str(node.value)])
+        content = infer_dtype(self.columns[str(node.value)])
         return content not in _NUMERIC and not content.startswith(("date", "timedelta"))
 
     def finite(self, values: Floats, text: str) -> Floats:
@@ -134,19 +85,19 @@ class Table:
         """Return the columns of a polynomial or spline."""
         x = self.numbers(node.args[0])
         if self.learning:
-            self.memory.transforms[node.text] = learn_basis(node, x)
-        return list(basis(node, x, self.memory.transforms[node.text]))
+            self.state.transforms[node.text] = learn_basis(node, x)
+        return basis(node, x, self.state.transforms[node.text])
 
     def factor(self, node: Node) -> Codes:
         """Return each row's position among a factor's levels, the reference being first."""
         source = factor_source(node)
-        codes, found = self._labels(source)
+        codes, found = self._factorize(source)
         if self.learning:
-            self.memory.levels[node.text] = order = self._order(node, found)
+            self.state.levels[node.text] = order = order_levels(node, found)
             if order is found:
                 return codes
-        levels = self.memory.levels[node.text]
-        positions = _positions(levels, found)
+        levels = self.state.levels[node.text]
+        positions = find_levels(levels, found)
         if (positions < 0).any():
             unseen = [found[i] for i in np.flatnonzero(positions < 0)]
             if self.strict:
@@ -157,72 +108,42 @@ class Table:
             self.failed |= positions[codes] < 0
         return positions[codes]
 
-    def _order(self, node: Node, found: list[str]) -> list[str]:
-        """Put the levels that occur in the order that a factor's calls ask for, inside out."""
-        if not calls(node, *FACTORS):
-            return found
-        order = self._order(node.args[0], found)
-        if listed := items(node.option("levels")):
-            wanted = dict.fromkeys(_label(level.value) for level in listed)
-            order = [level for level in wanted if level in order]
-        if reference := reference_level(node):
-            if node.value == "relevel":
-                _refuse_position(node, reference, order)
-            first = self._known(reference, order, factor_source(node))
-            order = [first, *(level for level in order if level != first)]
-        return order
-
     def grouping(self, node: Node) -> Codes:
         """Return each row's group, numbering new groups on from the known ones."""
-        codes, found = self._labels(node)
+        codes, found = self._factorize(node)
         if self.learning:
             if len(found) < 2:
                 raise FormulaError(f"(1 | {node.text}) needs at least two groups.")
-            self.memory.groups[node.text] = found
+            self.state.groups[node.text] = found
             return codes
-        known = self.memory.groups[node.text]
-        positions = _positions(known, found)
+        known = self.state.groups[node.text]
+        positions = find_levels(known, found)
         new = positions < 0
         positions[new] = len(known) + np.arange(new.sum())
         return positions[codes]
 
     def new_groups(self, node: Node) -> list[str]:
         """Return the groups that occur here but are not remembered."""
-        _, found = self._labels(node)
-        positions = _positions(self.memory.groups[node.text], found)
+        _, found = self._factorize(node)
+        positions = find_levels(self.state.groups[node.text], found)
         return [group for group, position in zip(found, positions, strict=True) if position < 0]
 
-    def _labels(self, node: Node) -> tuple[Codes, list[str]]:
-        """Return codes and the levels that occur: a Categorical's in its order, others sorted."""
+    def _factorize(self, node: Node) -> tuple[Codes, list[str]]:
         column = self.columns[str(node.value)] if node.kind == "column" else self.numbers(node)
-        categorical = isinstance(column.dtype, pd.CategoricalDtype)
-        text = self.is_text(node) and not categorical
-        codes, values = pd.factorize(column, sort=not text)
-        labels = [_label(value) for value in values.tolist()]
-        # 1 and "1" are one level.
-        levels = list(dict.fromkeys(labels))
-        if text:
-            levels = alphabetical(levels)
-        position = {level: i for i, level in enumerate(levels)}
-        return np.array([position[label] for label in labels], np.int64)[codes], levels
-
-    def _known(self, node: Node, levels: list[str], source: Node) -> str:
-        level = _label(node.value)
-        if (position := _positions(levels, [level])[0]) < 0:
-            raise FormulaError(
-                f"{source.text} has no level {level!r} in the rows used. "
-                f"Its levels are {listing(levels)}.{suggest(level, levels)}"
-            )
-        return levels[position]
+        return factorize(column, self.is_text(node))
 
     def _dates(self, name: str) -> pd.DatetimeIndex:
         column = self.columns[name]
-        if self.learning and _content(column).startswith("date") and name not in self.memory.dates:
-            self.memory.dates.append(name)
-        if name not in self.memory.dates:
+        if (
+            self.learning
+            and infer_dtype(column).startswith("date")
+            and name not in self.state.dates
+        ):
+            self.state.dates.append(name)
+        if name not in self.state.dates:
             raise FormulaError(f"{name} does not hold dates. Convert it with pandas.to_datetime.")
         try:
-            if _content(column) in _NUMERIC and self.size:
+            if infer_dtype(column) in _NUMERIC and self.size:
                 raise ValueError
             dates = pd.DatetimeIndex(pd.to_datetime(column, format="ISO8601"))
             return dates.tz_localize(None).as_unit("us")  # as a survey keeps them
@@ -231,8 +152,8 @@ class Table:
 
     def _column(self, name: str) -> Any:
         column = self.columns[name]
-        content = _content(column)
-        if name in self.memory.dates or (self.learning and content.startswith("date")):
+        content = infer_dtype(column)
+        if name in self.state.dates or (self.learning and content.startswith("date")):
             return (self._dates(name).to_numpy() - np.datetime64("1970-01-01")) / _DAY
         if content in _NUMERIC:
             return column.to_numpy(float)
@@ -254,8 +175,8 @@ class Table:
             return np.isin(self.numbers(source), [member.value for member in members])
         if self.learning and not self.is_text(source):
             raise FormulaError(f"{source.text} is not a factor, so it cannot equal quoted text.")
-        codes, levels = self.factor(source), self.memory.levels[source.text]
-        return np.isin(codes, [levels.index(self._known(m, levels, source)) for m in members])
+        codes, levels = self.factor(source), self.state.levels[source.text]
+        return np.isin(codes, [named_level(member, levels, source) for member in members])
 
     def _scale(self, node: Node) -> Any:
         x = self.numbers(node.args[0])
@@ -267,8 +188,8 @@ class Table:
             if isinstance(spread, bool):
                 root_mean_square = np.sqrt(np.square(x - centre).sum() / max(len(x) - 1, 1))
                 spread = float(root_mean_square) if spread and np.ptp(x) else 1.0
-            self.memory.transforms[node.text] = [centre, spread]
-        centre, spread = self.memory.transforms[node.text]
+            self.state.transforms[node.text] = [centre, spread]
+        centre, spread = self.state.transforms[node.text]
         return (x - centre) / spread
 
     def _evaluate(self, node: Node) -> Any:
@@ -278,7 +199,7 @@ class Table:
             return self._column(str(node.value))
         if node.kind in ("text", "list"):
             raise FormulaError(f"{node.text} stands where a number is needed.")
-        args = (*node.args, *(option for _, option in node.options))
+        args = node.children
         if node.value in ("scale", "center"):
             return self._scale(node)
         if node.value in ("yday", "hour"):
@@ -294,5 +215,7 @@ class Table:
             return self._membership(args[0], items(args[1]))
         if node.value in ("==", "!=") and "text" in (args[0].kind, args[1].kind):
             source, level = sorted(args, key=lambda arg: arg.kind == "text")
-            return self._membership(source, (level,)) == (node.value == "==")
-        return (_UNARY if len(args) == 1 else _BINARY)[node.value](*map(self.numbers, args))
+            equal = self._membership(source, (level,))
+            return equal if node.value == "==" else ~equal
+        functions = _UNARY if len(args) == 1 else _BINARY
+        return functions[node.value](*map(self.numbers, args))

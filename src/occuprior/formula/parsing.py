@@ -1,29 +1,40 @@
 """From the text of a formula to its terms, offsets and random intercepts."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
-from typing import Any
+from functools import cached_property, lru_cache
 
 from occuprior.errors import FormulaError
-from occuprior.formula.functions import MAX_DEGREE, check_term
-from occuprior.formula.syntax import Node, Reader
-
-MAX_COLUMNS = 500
-MAX_ORDER = 6
+from occuprior.formula.functions import check_term
+from occuprior.formula.limits import MAX_DEGREE, MAX_DEPTH, MAX_ORDER
+from occuprior.formula.syntax import Node, Parser, distinct
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula's parts. The intercept is the term with no components."""
+    """A formula's parts. A term is a product of components; the intercept has none."""
 
     terms: tuple[tuple[Node, ...], ...]
     offsets: tuple[Node, ...]
     groupings: tuple[Node, ...]
-    variables: tuple[str, ...]
-    nodes: tuple[Node, ...]  # every expression in it, and every part of one
+
+    @cached_property
+    def components(self) -> tuple[Node, ...]:
+        """The distinct components of the terms."""
+        return tuple(distinct(node for term in self.terms for node in term))
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Every expression in the formula, and every part of one."""
+        used = (*self.components, *self.offsets, *self.groupings)
+        return tuple(distinct(part for node in used for part in node.walk()))
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The columns of the data that the formula reads."""
+        return tuple(str(node.value) for node in self.nodes if node.kind == "column")
 
 
 @contextmanager
@@ -32,105 +43,9 @@ def blaming(submodel: str, formula: object) -> Iterator[None]:
     try:
         yield
     except FormulaError as error:
-        shown = (
-            formula if not isinstance(formula, str) or len(formula) < 120 else formula[:117] + "…"
-        )
-        raise FormulaError(f"In the {submodel} formula {shown!r}: {error}") from None
-
-
-def _bounded(combine: Callable[..., Any], left: Any, right: Any) -> Any:
-    if not left or not right:
-        raise FormulaError("One side of an interaction has no terms.")
-    if len(left) * len(right) > 4 * MAX_COLUMNS or len(terms := combine(left, right)) > MAX_COLUMNS:
-        raise FormulaError(f"It expands to more than {MAX_COLUMNS} terms.")
-    return terms
-
-
-@cache
-def _algebra() -> Any:
-    """Return formulaic's parser, with products that stop before they explode."""
-    from formulaic.parser import DefaultFormulaParser
-
-    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
-    table = parser.operator_resolver.operator_table
-    for symbol in "*:/":
-        table[symbol][0]._to_terms = partial(_bounded, table[symbol][0]._to_terms)
-
-    def power(terms: Any, exponent: Any) -> Any:
-        result = terms
-        for _ in range(int(str(next(iter(exponent)))) - 1):
-            result = table[":"][0]._to_terms(result, terms)
-        return result
-
-    table["^"][0]._to_terms = power
-    return parser
-
-
-def _grouping(reader: Reader) -> Node:
-    """Read `(1 | column)`."""
-    tokens = [reader.take() for _ in range(5) if reader.peek()]
-    if len(tokens) < 5 or tokens[3].kind != "column" or tokens[4].text != ")":
-        raise FormulaError(
-            "A random intercept groups by one column, as in (1 | observer). For nested groups, "
-            "give each inner group a label of its own and write (1 | region) + (1 | plot)."
-        )
-    return Node("grouping", f"(1 | {tokens[3].text})", args=(tokens[3],))
-
-
-def _skeleton(text: str) -> tuple[str, list[Node]]:
-    """Swap each component for a numbered name, so that formulaic sees none of the user's text."""
-    reader = Reader(text)
-    if reader.peek() == "~":
-        reader.take()
-    if not reader.peek():
-        raise FormulaError('It is empty. Write "~ 1" for no covariates.')
-    components: dict[str, Node] = {}
-    words = ["+"]
-    depth = 0
-    while word := reader.peek():
-        kind = reader.tokens[reader.position].kind
-        if (word, reader.peek(1), reader.peek(2)) == ("(", "1", "|") or kind == "column":
-            node = _grouping(reader) if word == "(" else check_term(reader.operand())
-            components.setdefault(node.text, node)
-            words.append(f"v{list(components).index(node.text)}")
-            continue
-        reader.take()
-        depth += (word == "(") - (word == ")")
-        if word == "^":
-            if reader.peek() not in map(str, range(1, MAX_DEGREE + 1)) or reader.peek(1) == "^":
-                raise FormulaError(f"^ needs a whole number from 1 to {MAX_DEGREE}.")
-            if words[-1].startswith("v"):  # R would silently fit x in place of its square
-                name = list(components)[int(words[-1][1:])]
-                raise FormulaError(f"For a power, write I({name}^{reader.peek()}).")
-            word += " " + reader.take().text
-        elif word in ("0", "1"):
-            if depth or words[-1] not in "+-" or reader.peek() not in "+-":
-                raise FormulaError(f"{word} must stand alone, as in ~ 0 + habitat or ~ x - 1.")
-        elif word == "~":
-            raise FormulaError(
-                "Give each submodel a formula of its own, with nothing before the ~."
-            )
-        elif word == "|":
-            raise FormulaError("The only random effects are intercepts, written (1 | observer).")
-        elif word not in ("+", "-", "*", ":", "/", "(", ")"):
-            raise FormulaError(f"{word} cannot stand between terms. Put arithmetic inside I().")
-        if depth > 30:
-            raise FormulaError("Its brackets are nested too deeply.")
-        words.append(word)
-    return " ".join(words[1:]), list(components.values())
-
-
-def _expand(skeleton: str, count: int) -> list[list[int]]:
-    """Return the numbers of the components in each term."""
-    if re.fullmatch(r"(1|v\d+)( \+ v\d+)*", skeleton):  # spares most users formulaic's import
-        return [[], *([number] for number in range(count))]
-    from formulaic.errors import FormulaicError
-
-    try:
-        terms = _algebra().get_terms(skeleton).root
-    except (FormulaicError, RecursionError):
-        raise FormulaError("An operator or a bracket is missing or out of place.") from None
-    return [sorted(int(f.expr[1:]) for f in term.factors if f.expr != "1") for term in terms]
+        if isinstance(formula, str) and len(formula) >= 120:
+            formula = formula[:117] + "…"
+        raise FormulaError(f"In the {submodel} formula {formula!r}: {error}") from None
 
 
 def parse(text: str) -> Formula:
@@ -142,33 +57,105 @@ def parse(text: str) -> Formula:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
-    skeleton, components = _skeleton(text)
-    numbered = _expand(skeleton, len(components))
-    kept = {number for numbers in numbered for number in numbers}
-    for number, node in enumerate(components):
-        if number not in kept and skeleton.split().count(f"v{number}") == 1:  # a slip of the pen
+    words, components = _with_placeholders(text)
+    expanded = _expand(words, list(components))
+    kept = {name for names in expanded for name in names}
+    for name, node in components.items():
+        if name not in kept and words.count(name) == 1:  # probably misspelt
             raise FormulaError(f"{node.text} is taken out, but was never put in.")
-    terms = []
-    offsets: list[Node] = []
-    groupings: list[Node] = []
-    for numbers in sorted(numbered, key=len):
-        term = tuple(components[number] for number in numbers)
-        special = [
-            n for n in term if n.kind == "grouping" or (n.kind, n.value) == ("call", "offset")
-        ]
+    terms, offsets, groupings = [], [], []
+    for names in sorted(expanded, key=len):
+        term = tuple(node for name, node in components.items() if name in names)
         if len(term) > MAX_ORDER:
             raise FormulaError(f"An interaction may join at most {MAX_ORDER} covariates.")
+        special = [node for node in term if node.kind == "grouping" or node.calls("offset")]
         if not special:
             terms.append(term)
         elif len(term) > 1:
             raise FormulaError(f"{special[0].text} cannot be part of an interaction.")
+        elif term[0].kind == "grouping":
+            groupings.append(term[0].args[0])
         else:
-            (groupings if term[0].kind == "grouping" else offsets).append(term[0].args[0])
+            offsets.append(term[0].args[0])
     if not terms:
         raise FormulaError("It has no coefficient. Keep the intercept, or add a covariate.")
-    used = [*(node for term in terms for node in term), *offsets, *groupings]
-    nodes = tuple(
-        {n.text: n for node in {u.text: u for u in used}.values() for n in node.walk()}.values()
-    )
-    variables = tuple(str(node.value) for node in nodes if node.kind == "column")
-    return Formula(tuple(terms), tuple(offsets), tuple(groupings), variables, nodes)
+    return Formula(tuple(terms), tuple(offsets), tuple(groupings))
+
+
+def _with_placeholders(text: str) -> tuple[list[str], dict[str, Node]]:
+    """Return the formula's words with v0, v1, … for its components, and what each stands for.
+
+    formulaic would read a component as Python, so it is shown none of the user's text.
+    """
+    parser = Parser(text)
+    if parser.peek() == "~":
+        parser.take()
+    if not parser.peek():
+        raise FormulaError('It is empty. Write "~ 1" for no covariates.')
+    placeholders: dict[str, str] = {}
+    components: dict[str, Node] = {}
+    words: list[str] = []
+    depth = 0
+    while parser.peek():
+        if node := _component(parser):
+            words.append(placeholders.setdefault(node.text, f"v{len(placeholders)}"))
+            components.setdefault(words[-1], node)
+            continue
+        word = parser.take().text
+        before = words[-1] if words else "+"
+        if word == "(":
+            depth += 1
+            if depth > MAX_DEPTH:
+                raise FormulaError("Its brackets are nested too deeply.")
+        elif word == ")":
+            depth -= 1
+        elif word == "^":
+            word += " " + _exponent(parser, components.get(before))
+        elif word in ("0", "1"):
+            if depth or before not in ("+", "-") or parser.peek() not in ("+", "-", ""):
+                raise FormulaError(f"{word} must stand alone, as in ~ 0 + habitat or ~ x - 1.")
+        elif word == "~":
+            raise FormulaError(
+                "Give each submodel a formula of its own, with nothing before the ~."
+            )
+        elif word == "|":
+            raise FormulaError("The only random effects are intercepts, written (1 | observer).")
+        elif word not in ("+", "-", "*", ":", "/"):
+            raise FormulaError(f"{word} cannot stand between terms. Put arithmetic inside I().")
+        words.append(word)
+    return words, components
+
+
+def _component(parser: Parser) -> Node | None:
+    """Read a column, a call or `(1 | column)`, if one comes next."""
+    if parser.at_name():
+        return check_term(parser.operand())
+    if (parser.peek(), parser.peek(1), parser.peek(2)) != ("(", "1", "|"):
+        return None
+    tokens = [parser.take() for _ in range(5) if parser.peek()]
+    if len(tokens) < 5 or tokens[3].kind != "column" or tokens[4].text != ")":
+        raise FormulaError(
+            "A random intercept groups by one column, as in (1 | observer). For nested groups, "
+            "give each inner group a label of its own and write (1 | region) + (1 | plot)."
+        )
+    return Node("grouping", f"(1 | {tokens[3].text})", args=(tokens[3],))
+
+
+def _exponent(parser: Parser, base: Node | None) -> str:
+    """Read the number after a ^. `base` is the component before it, unless that is a bracket."""
+    if parser.peek() not in map(str, range(1, MAX_DEGREE + 1)) or parser.peek(1) == "^":
+        raise FormulaError(f"^ needs a whole number from 1 to {MAX_DEGREE}.")
+    if base:  # R would silently fit x in place of its square
+        raise FormulaError(f"For a power, write I({base.text}^{parser.peek()}).")
+    return parser.take().text
+
+
+def _expand(words: list[str], placeholders: list[str]) -> list[list[str]]:
+    """Return the placeholders in each term."""
+    text = " ".join(words)
+    # Most formulas are plain sums, and need not wait for formulaic's import.
+    if re.fullmatch(r"(1|v\d+)( \+ v\d+)*", text):
+        return [[], *([name] for name in placeholders)]
+    from occuprior.formula.algebra import expand
+
+    return expand(text)

@@ -1,12 +1,13 @@
-"""What a design remembers of the survey, and the checks on it when it comes from a file."""
+"""What a design learns from the data, and the checks on it when it comes from a file."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from occuprior.formula.functions import BASES, FACTORS, calls, degree, width
+from occuprior.formula.functions import BASES, FACTORS, is_raw, least_df, width
 from occuprior.formula.parsing import Formula
+from occuprior.formula.syntax import Node
 
 
 def _texts(value: object) -> list[str]:
@@ -17,19 +18,36 @@ def _texts(value: object) -> list[str]:
     return list(value)
 
 
-def _numbers(value: object, count: int, positive: slice) -> list[float]:
+def _numbers(value: object, count: int) -> list[float]:
     if not isinstance(value, list) or len(value) != count:
         raise ValueError(f"a list should hold {count} numbers")
     if not all(isinstance(item, int | float) and math.isfinite(item) for item in value):
         raise ValueError("a number is not finite")
-    if any(item <= 0 for item in value[positive]):
-        raise ValueError("a scale is not positive")
     return [float(item) for item in value]
 
 
+def _centre_and_scale(value: object) -> list[float]:
+    centre, scale = _numbers(value, 2)
+    if scale <= 0:
+        raise ValueError("a scale is not positive")
+    return [centre, scale]
+
+
+def _basis(value: object, node: Node) -> list[float]:
+    if node.value == "poly":
+        recurrence = _numbers(value, 2 * width(node) + 1)
+        if min(recurrence[::2]) <= 0:
+            raise ValueError("a scale is not positive")
+        return recurrence
+    knots = _numbers(value, width(node) - least_df(node) + 2)
+    if knots != sorted(set(knots)):
+        raise ValueError(f"the knots of {node.text} are out of order")
+    return knots
+
+
 @dataclass
-class Memory:
-    """All that a design learns from the survey, keyed by the text of an expression."""
+class State:
+    """All that a design learns from the data, keyed by the text of an expression."""
 
     levels: dict[str, list[str]] = field(default_factory=dict)
     groups: dict[str, list[str]] = field(default_factory=dict)
@@ -40,32 +58,21 @@ class Memory:
     @classmethod
     def read(cls, data: Mapping[str, Any], formula: Formula) -> Self:
         """Copy plain data, raising KeyError, TypeError or ValueError if they do not fit."""
-        memory = cls(
-            {key: _texts(value) for key, value in dict(data["levels"]).items()},
-            {node.text: _texts(data["groups"][node.text]) for node in formula.groupings},
-            {},
-            {key: _numbers(value, 2, slice(1, 2)) for key, value in dict(data["scaling"]).items()},
-            _texts(data["dates"]),
+        state = cls(
+            levels={key: _texts(value) for key, value in dict(data["levels"]).items()},
+            groups={node.text: _texts(data["groups"][node.text]) for node in formula.groupings},
+            scaling={key: _centre_and_scale(value) for key, value in dict(data["scaling"]).items()},
+            dates=_texts(data["dates"]),
         )
-        if any(len(groups) < 2 for groups in memory.groups.values()):
+        if any(len(groups) < 2 for groups in state.groups.values()):
             raise ValueError("a random intercept has too few groups")
-        for node in (node for term in formula.terms for node in term):
-            factor = calls(node, *FACTORS) or node.text in memory.levels
-            if factor and len(memory.levels[node.text]) < 2:
+        for node in formula.components:
+            is_factor = node.calls(*FACTORS) or node.text in state.levels
+            if is_factor and len(state.levels[node.text]) < 2:
                 raise ValueError(f"{node.text} has too few levels")
         for node in formula.nodes:
-            raw = node.option("raw")
-            if not calls(node, *BASES, "scale", "center") or (raw and raw.value):
-                continue
-            saved = data["transforms"][node.text]
-            if node.value in ("scale", "center"):
-                numbers = _numbers(saved, 2, slice(1, 2))
-            elif node.value == "poly":
-                numbers = _numbers(saved, 2 * width(node) + 1, slice(0, None, 2))
-            else:
-                count = width(node) + 2 - (degree(node) if node.value == "bs" else 1)
-                numbers = _numbers(saved, count, slice(0))
-                if numbers != sorted(set(numbers)):
-                    raise ValueError(f"the knots of {node.text} are out of order")
-            memory.transforms[node.text] = numbers
-        return memory
+            if node.calls("scale", "center"):
+                state.transforms[node.text] = _centre_and_scale(data["transforms"][node.text])
+            elif node.calls(*BASES) and not is_raw(node):
+                state.transforms[node.text] = _basis(data["transforms"][node.text], node)
+        return state

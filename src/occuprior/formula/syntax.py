@@ -2,20 +2,20 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
 from occuprior.errors import FormulaError, suggest
+from occuprior.formula.limits import MAX_DEPTH, MAX_LENGTH
 
-MAX_LENGTH = 2000
-MAX_DEPTH = 30
-
+_OF_ONE_ARGUMENT = (
+    "I", "log2", "log10", "log1p", "sqrt", "exp", "abs", "sin", "cos", "floor", "center", "offset",
+    "yday", "hour", "as.factor",
+)  # fmt: skip
 #: The only functions that a formula may call, with their arguments in order.
 FUNCTIONS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(
-        ("I", "log2", "log10", "log1p", "sqrt", "exp", "abs", "sin", "cos", "floor"), ("x",)
-    ),
-    **dict.fromkeys(("center", "offset", "yday", "hour", "as.factor"), ("x",)),
+    **dict.fromkeys(_OF_ONE_ARGUMENT, ("x",)),
     "log": ("x", "base"),
     "pmin": ("x", "y"),
     "pmax": ("x", "y"),
@@ -32,8 +32,8 @@ FUNCTIONS: dict[str, tuple[str, ...]] = {
 _CONSTANTS = {"TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0, "pi": math.pi}
 _SPELLINGS = {"**": "^", "&&": "&", "||": "|"}
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-_BINDING = {"|": 1, "&": 2, **dict.fromkeys(_COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
-_BINDING |= {"%%": 7, "%in%": 7, "^": 9}
+_PRECEDENCE = {"|": 1, "&": 2, **dict.fromkeys(_COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
+_PRECEDENCE |= {"%%": 7, "%in%": 7, "^": 9}
 _PREFIX = {"!": 3, "-": 8, "+": 8}
 _NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
 _TOKEN = re.compile(
@@ -60,10 +60,23 @@ class Node:
         """Return an argument of a call other than its first."""
         return dict(self.options).get(name)
 
+    def calls(self, *functions: str) -> bool:
+        """Say whether this is a call of one of these functions."""
+        return self.kind == "call" and self.value in functions
+
+    @property
+    def children(self) -> tuple["Node", ...]:
+        """The operands or arguments."""
+        return (*self.args, *(node for _, node in self.options))
+
     def walk(self) -> list["Node"]:
         """Return this node and all below it."""
-        below = (*self.args, *(node for _, node in self.options))
-        return [self, *(node for child in below for node in child.walk())]
+        return [self, *(node for child in self.children for node in child.walk())]
+
+
+def distinct(nodes: Iterable[Node]) -> list[Node]:
+    """Keep one node of each spelling, in order."""
+    return list({node.text: node for node in nodes}.values())
 
 
 def number_text(value: float) -> str:
@@ -87,9 +100,8 @@ def tokenize(text: str) -> list[Node]:
             plain = re.fullmatch(_NAME, name) and name not in _CONSTANTS
             tokens.append(Node("column", name if plain else word, name))
         elif match.lastgroup == "text":
-            tokens.append(
-                Node("text", word if '"' in word[1:-1] else f'"{word[1:-1]}"', word[1:-1])
-            )
+            inner = word[1:-1]
+            tokens.append(Node("text", word if '"' in inner else f'"{inner}"', inner))
         elif match.lastgroup == "symbol":
             tokens.append(Node("symbol", _SPELLINGS.get(word, word)))
         else:
@@ -104,13 +116,14 @@ def _spell(tokens: list[Node]) -> str:
     parts = [tokens[0].text]
     for before, token in pairwise(tokens):
         after_value = before.kind != "symbol" or before.text in ")]"
-        spaced = token.text == "=" or (token.text in _BINDING and token.text not in "^/")
+        spaced = token.text == "=" or (token.text in _PRECEDENCE and token.text not in "^/")
         parts.append(f" {token.text} " if spaced and after_value else token.text)
-        parts.append(" " * (token.text == ","))
+        if token.text == ",":
+            parts.append(" ")
     return "".join(parts)
 
 
-class Reader:
+class Parser:
     """Reads expressions off the front of a formula's tokens."""
 
     def __init__(self, text: str) -> None:
@@ -122,6 +135,10 @@ class Reader:
         at = self.position + ahead
         return self.tokens[at].text if at < len(self.tokens) else ""
 
+    def at_name(self) -> bool:
+        """Say whether the name of a column or a function comes next."""
+        return self.tokens[self.position].kind == "column"
+
     def take(self, expected: str | None = None) -> Node:
         """Return the next token."""
         if not self.peek():
@@ -131,14 +148,16 @@ class Reader:
         self.position += 1
         return self.tokens[self.position - 1]
 
-    def expression(self, depth: int = 0, binding: int = 0) -> Node:
-        """Read operators for as long as they bind more tightly than `binding`."""
+    def expression(self, depth: int = 0, precedence: int = 0) -> Node:
+        """Read operators for as long as they bind more tightly than `precedence`."""
         start = self.position
         node = self.operand(depth)
-        while _BINDING.get(symbol := self.peek(), 0) > binding:
+        while _PRECEDENCE.get(symbol := self.peek(), 0) > precedence:
             self.take()
             depth += 1
-            right = self.expression(depth, _BINDING[symbol] - (symbol == "^"))
+            # Powers group from the right, so the right side may hold another.
+            above = _PRECEDENCE[symbol] - 1 if symbol == "^" else _PRECEDENCE[symbol]
+            right = self.expression(depth, above)
             if symbol in _COMPARISONS and self.peek() in _COMPARISONS:
                 raise FormulaError("Join comparisons with &, as in I(a < x & x < b).")
             node = Node("operator", self._since(start), symbol, (node, right))
