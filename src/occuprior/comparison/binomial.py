@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import NoReturn
 
 import numpy as np
 from scipy.special import betaln
@@ -27,6 +28,9 @@ type Pair = tuple[Prior, Prior]
 # Prior and data conflict when the data lie in a tail this small. Any vague prior makes 0 of 1,000
 # that extreme, so the prior must also predict them worse than the uniform one, by this factor.
 CONFLICT_LEVEL, CONFLICT_FACTOR = 0.005, 3
+_TAIL = (
+    0.05  # a conflict is looked for only where the observed share lies in this tail of the prior
+)
 
 
 class Posteriors:
@@ -81,7 +85,7 @@ def overlap(pair: Sequence[Prior]) -> bool:
     return max(lowers) < min(uppers)
 
 
-def _refuse_foregone(pair: Pair) -> None:
+def _refuse_disjoint(pair: Pair) -> NoReturn:
     raise PriorError(
         f"The priors {pair[0]} and {pair[1]} settle which group is higher before any data, so "
         "there is no Bayes factor. Use priors that overlap."
@@ -95,13 +99,13 @@ def prior_log_odds(pairs: tuple[Pair, ...]) -> Array:
     if unequal := [pair for pair in odds if pair[0] != pair[1]]:
         for pair in unequal:
             if not overlap(pair):
-                _refuse_foregone(pair)
+                _refuse_disjoint(pair)
         none = np.zeros(len(unequal))
         first, second = (Posteriors(side, none, none) for side in zip(*unequal, strict=True))
         found = np.subtract(*_log_order(first, second))
         # Beyond this, rounding in the log odds would show in the Bayes factor.
         if np.abs(found).max() > 1e10:
-            _refuse_foregone(unequal[np.abs(found).argmax()])
+            _refuse_disjoint(unequal[np.abs(found).argmax()])
         odds.update(zip(unequal, found, strict=True))
     return np.array([odds[pair] for pair in pairs])
 
@@ -116,13 +120,14 @@ def _conflict(priors: Sequence[Prior], k: Array, n: Array, log_evidence: Array) 
     below = np.full(len(k), 0.5)
     for prior, members in by_prior.items():
         below[members] = prior.cdf((k[members] + 0.5) / (n[members] + 1), "probability")
-    low, high = (below < 0.05) & (k < n), (below > 0.95) & (k > 0)
+    low, high = (below < _TAIL) & (k < n), (below > 1 - _TAIL) & (k > 0)
     if len(rows := np.flatnonzero(low | high)):
         # P(K ≤ k) = P(θ < Beta(k + 1, n − k)), and P(K ≥ k) = P(θ > Beta(k, n − k + 1)).
         none = np.zeros(len(rows))
+        a, b = np.where(low, k + 1, k), np.where(high, n - k + 1, n - k)
         above, under = _log_order(
             Posteriors([priors[row] for row in rows.tolist()], none, none),
-            Posteriors([None] * len(rows), (k + low)[rows], (n - k + high)[rows]),
+            Posteriors([None] * len(rows), a[rows], b[rows]),
             far_tails=False,
         )
         chance[rows] = np.exp(np.where(low[rows], under, above))
@@ -130,7 +135,7 @@ def _conflict(priors: Sequence[Prior], k: Array, n: Array, log_evidence: Array) 
 
 
 @dataclass(frozen=True)
-class Numbers:
+class CountResults:
     """The results of many comparisons. Arrays end with the comparison."""
 
     log_bf10: Array
@@ -146,7 +151,7 @@ def compare_counts(
     pairs: Sequence[Pair],
     shared: Sequence[Prior] | None = None,
     check: bool = True,
-) -> Numbers:
+) -> CountResults:
     """Compare counts (group, comparison): θ1 > θ2, or θ1 ≠ θ2 given priors for a shared θ."""
     priors, empty = list(zip(*pairs, strict=True)), sites - occupied
     prior_odds = prior_log_odds(tuple(pairs)) if shared is None else np.zeros(len(pairs))
@@ -170,4 +175,4 @@ def compare_counts(
     if check:
         both = priors[0] + priors[1]
         conflict.flat = _conflict(both, occupied.ravel(), sites.ravel(), log_evidence.ravel())
-    return Numbers(log_bf10, prior_odds, moments, conflict, panels)
+    return CountResults(log_bf10, prior_odds, moments, conflict, panels)

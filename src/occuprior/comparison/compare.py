@@ -109,8 +109,20 @@ def priors_from_table(
 ) -> dict[Any, Any]:
     """Turn an earlier survey into a Beta prior for each species and group.
 
-    `discount`, `base` and `source` are those of `priors.from_counts`. The other arguments name
-    columns as in `compare_occupancy`, which takes the result as its `prior`.
+    Parameters
+    ----------
+    earlier : DataFrame
+        A table as `compare_occupancy` takes it.
+    discount, base, source
+        As in `priors.from_counts`.
+    **columns
+        `group`, `species`, `occupied`, `sites` and `groups`, as in `compare_occupancy`.
+
+    Returns
+    -------
+    dict
+        Priors by species and then by group, or by group alone if the table has no species.
+        `compare_occupancy` takes it as its `prior`.
 
     Examples
     --------

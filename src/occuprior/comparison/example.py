@@ -23,6 +23,15 @@ def simulated_plants(survey: Literal["current", "earlier"] = "current") -> pd.Da
     The table has the shape of the study of Bustamante et al. (2023): 132 plots per transect, and
     an earlier survey of 109 plots. It is not their data and says nothing about any real plant.
 
+    Parameters
+    ----------
+    survey : {"current", "earlier"}
+
+    Returns
+    -------
+    DataFrame
+        A row for each plot and species.
+
     Examples
     --------
     >>> list(simulated_plants().columns)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from occuprior.errors import DataWarning, OccupriorError, listing, suggest, warn
 from occuprior.priors.base import Array
+from occuprior.wording import counted
 
 MOST_SITES = 10**8
 ONE_SPECIES = pd.Index(["all"], name="species")
@@ -77,7 +78,7 @@ def _presence(values: Array, where: Callable[[int], str]) -> tuple[Array, Array]
             f"the first at {where(int(missing.argmax()))}.",
             DataWarning,
         )
-    return np.where(missing, 0.0, values), 1.0 - missing
+    return np.where(missing, 0.0, values), np.where(missing, 0.0, 1.0)
 
 
 def _two_names(groups: Any) -> tuple[str, str]:
@@ -128,8 +129,9 @@ def column(table: pd.DataFrame, name: Any, argument: str) -> pd.Series:
     """Return the column that an argument names."""
     names = _named(table, name)
     if (found := len(names)) != 1:
+        columns = counted(found, "column") if found else "no column"
         raise OccupriorError(
-            f"The table has {found or 'no'} column{'s' * bool(found)} {name!r} for {argument}=."
+            f"The table has {columns} {name!r} for {argument}=."
             f"{suggest(str(name), map(str, table.columns))} Its columns: {listing(table.columns)}."
         )
     return table[names[0]]
@@ -152,9 +154,10 @@ def split_groups(labels: pd.Series, groups: Any) -> tuple[tuple[str, str], Any]:
     codes, levels = _labels(as_factor(labels), sort=True)
     present = [str(level) for level in levels]
     if groups is None and len(present) != 2:
+        cure = " Choose two with groups=." if len(present) > 2 else ""
         raise OccupriorError(
             f"A comparison needs exactly two groups, but {labels.name!r} has {len(present):,}: "
-            f"{listing(present)}." + " Choose two with groups=." * (len(present) > 2)
+            f"{listing(present)}.{cure}"
         )
     names = _two_names(present if groups is None else groups)
     side = np.full(len(levels), -1)

@@ -25,7 +25,7 @@ type LogDensity = Callable[[Array, Rows], Array]
 
 _LOG_TOLERANCE = np.log(1e-6)  # on a cautious estimate of each panel's error
 _FARTHEST = 1e150
-_FRAME = np.array([-_FARTHEST, -1e5, -40, -8, 8, 40, 1e5, _FARTHEST])
+_FIXED_CUTS = np.array([-_FARTHEST, -1e5, -40, -8, 8, 40, 1e5, _FARTHEST])
 _BATCH = 128  # problems at a time, to stay in the cache
 _MOST_PANELS = 150_000
 
@@ -86,6 +86,7 @@ class Panels:
 
     def _across(self) -> Array:
         """Return the log mass of X1 > X2, and of X2 > X1, with the two in different panels."""
+        # On arrays this small, the checks in SciPy's logsumexp would outweigh the sum.
         return np.logaddexp.reduce(self.masses[..., 1:] + self.below[::-1, :, :-1], axis=-1)
 
     def pieces(self, ordered: bool) -> Rows:
@@ -97,11 +98,11 @@ class Panels:
             across = self._across()[:, self.owner]
             weight = np.fmax(weight, self.below[here] - across)
             weight = np.fmax(weight, above[here] - across[::-1])
-        rough = np.abs(self.values @ _SERIES[-1]) + np.abs(self.values @ _SERIES[-2])
+        error = np.abs(self.values @ _SERIES[-1]) + np.abs(self.values @ _SERIES[-2])
         rounding = np.minimum(1e-15 * np.abs(self.log_scale), 1e-5)
-        matters = (np.log(rough) + self.log_scale + weight > _LOG_TOLERANCE) & (rough > rounding)
+        matters = (np.log(error) + self.log_scale + weight > _LOG_TOLERANCE) & (error > rounding)
         divisible = self.ends[1] - self.ends[0] > 1e-14 * (1 + np.abs(self.ends[0]))
-        return np.where(matters & divisible, np.where(rough > 1e-3, 4, 2), 1).max(axis=0)
+        return np.where(matters & divisible, np.where(error > 1e-3, 4, 2), 1).max(axis=0)
 
     def log_order(self) -> Array:
         """Return log P(X1 > X2) and log P(X2 > X1) for each problem, each summed by itself."""
@@ -179,8 +180,8 @@ def integrate(log_density: LogDensity, marks: Array, ordered: bool = False) -> I
     `marks` are logits near which the densities have features. With `ordered`, two densities are
     resolved well enough for `Panels.log_order`.
     """
-    frame = np.broadcast_to(_FRAME, (len(marks), len(_FRAME)))
-    cuts = np.arcsinh(np.sort(np.hstack([marks, frame]), axis=1))
+    fixed = np.broadcast_to(_FIXED_CUTS, (len(marks), len(_FIXED_CUTS)))
+    cuts = np.arcsinh(np.sort(np.hstack([marks, fixed]), axis=1))
     first, size = 0, min(_BATCH, len(cuts))
     while first < len(cuts):
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

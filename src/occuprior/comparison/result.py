@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from occuprior.comparison import evidence, uniform
-from occuprior.comparison.binomial import Numbers, Pair, compare_counts
-from occuprior.comparison.posterior import JointPosterior
+from occuprior.comparison.binomial import CountResults, Pair, compare_counts
+from occuprior.comparison.posterior import DEFAULT_PROB, JointPosterior
 from occuprior.comparison.strength import prior_strength
 from occuprior.display import Block, Displayed
 from occuprior.priors import Beta, Prior, from_mean_sd
@@ -24,12 +24,13 @@ if TYPE_CHECKING:
 
 
 def _chance_text(chance: float) -> str:
-    return "below 0.0001" if chance < 1e-4 else f"of {chance:.2g}"
+    least = 1e-4
+    return f"below {least}" if chance < least else f"of {chance:.2g}"
 
 
 def hypotheses(groups: Sequence[str], point_null: bool) -> str:
     """Spell out H1 and H0."""
-    h1, h0 = "≠=" if point_null else ">≤"
+    h1, h0 = ("≠", "=") if point_null else (">", "≤")
     first, second = groups
     return f"H1: {first} {h1} {second}, against H0: {first} {h0} {second}"
 
@@ -114,18 +115,39 @@ class BayesFactor(Displayed):
     def _posterior(self) -> JointPosterior:
         raise NotImplementedError
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, prob: float = DEFAULT_PROB) -> pd.DataFrame:
         """Return the posterior of each occupancy and of the first minus the second.
 
-        The interval is equal-tailed. Under a point null these are the estimates given H1.
+        Under a point null these are the estimates given H1.
+
+        Parameters
+        ----------
+        prob : float
+            The probability inside the equal-tailed interval.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `sd`, `lower`, `median` and `upper`, for each group and for the difference.
         """
         return self._posterior.summary(self.groups, prob)
 
     def as_priors(self, discount: float = 1, source: str = "Earlier comparison") -> Pair:
         """Return the two posteriors as Beta priors for the next survey.
 
-        A posterior that is not a Beta gives the Beta with its mean and SD. `discount` multiplies
-        the number of sites that each is worth.
+        A posterior that is not a Beta gives the Beta with its mean and SD.
+
+        Parameters
+        ----------
+        discount : float
+            Multiplies the number of sites that each prior is worth.
+        source : str
+            How the priors cite this comparison.
+
+        Returns
+        -------
+        (Beta, Beta)
+            In the order of `groups`.
         """
         weight, found = check_discount(discount), []
         for g, (seen, sites) in enumerate(self.counts):
@@ -138,7 +160,17 @@ class BayesFactor(Displayed):
         return found[0], found[1]
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw the joint posterior with both marginals and the line of equal occupancy."""
+        """Draw the joint posterior with both marginals and the line of equal occupancy.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        Figure
+        """
         from occuprior.plots.comparison import plot_joint
 
         return plot_joint(self._posterior.density(self.groups), self._headline(), ax)
@@ -183,7 +215,7 @@ class BayesFactor(Displayed):
 class Comparison(BayesFactor):
     """Two binomial occupancies compared; see `compare_occupancy`."""
 
-    _numbers: Numbers
+    _results: CountResults
 
     @classmethod
     def of(
@@ -193,14 +225,29 @@ class Comparison(BayesFactor):
         priors: Pair,
         shared: Prior | None,
     ) -> "Comparison":
-        """Compare counts that have been checked."""
+        """Compare counts that have been checked.
+
+        Parameters
+        ----------
+        groups : (str, str)
+        counts : two pairs of (occupied, sites)
+        priors : (Prior, Prior)
+        shared : Prior or None
+            The prior under a point null, or None for the directional test.
+
+        Returns
+        -------
+        Comparison
+        """
         occupied, sites = np.array([counts], dtype=float).T
         found = compare_counts(occupied, sites, [priors], None if shared is None else [shared])
-        odds = float(found.log_bf10[0]), float(found.log_prior_odds[0])
-        under_uniform = odds[0]
+        log_bf10, prior_odds = float(found.log_bf10[0]), float(found.log_prior_odds[0])
+        under_uniform = log_bf10
         if not uniform.all_uniform([*priors, shared]):
             under_uniform = uniform.uniform_log_bf10(occupied, sites, shared is not None).item()
-        return cls(groups, tuple(counts), priors, shared, *odds, under_uniform, found)
+        return cls(
+            groups, tuple(counts), priors, shared, log_bf10, prior_odds, under_uniform, found
+        )
 
     @property
     def conflicts(self) -> list[str]:
@@ -210,7 +257,7 @@ class Comparison(BayesFactor):
             f"{seen:,} of {sites:,} had a chance {_chance_text(chance)}. Check that the prior "
             "applies here, or discount it."
             for group, prior, (seen, sites), chance in zip(
-                self.groups, self.priors, self.counts, self._numbers.conflict[:, 0], strict=True
+                self.groups, self.priors, self.counts, self._results.conflict[:, 0], strict=True
             )
             if not np.isnan(chance)
         ]
@@ -223,23 +270,45 @@ class Comparison(BayesFactor):
             else None
             for prior, (seen, sites) in zip(self.priors, self.counts, strict=True)
         ]
-        cdfs = list(self._numbers.last_panels.cdfs())
-        return JointPosterior(np.ones(1), cdfs, self._numbers.moments, exact)
+        cdfs = list(self._results.last_panels.cdfs())
+        return JointPosterior(np.ones(1), cdfs, self._results.moments, exact)
 
     def prior_strength(self, weights: ArrayLike | None = None) -> pd.DataFrame:
         """Return the Bayes factor with the priors' information multiplied by each weight.
 
         A weight w multiplies the counts that a Beta holds beyond the uniform prior, or both shapes
         of one that holds none (uniform, Jeffreys, Haldane). Other priors are narrowed about their
-        median by √w. The default runs from 0.01 to 100. Rows marked `tips` are added where the
-        Bayes factor crosses 1.
+        median by √w.
+
+        Parameters
+        ----------
+        weights : array, optional
+            From 0.01 to 100 by default.
+
+        Returns
+        -------
+        DataFrame
+            By weight: `log_bf10`, `bf10`, `posterior_h1`, `evidence` and `tips`. Rows marked
+            `tips` are added where the Bayes factor crosses 1.
         """
         return prior_strength(self.counts, self.priors, self.shared_prior, weights)
 
     def plot_prior_strength(
         self, weights: ArrayLike | None = None, ax: "Axes | None" = None
     ) -> "Figure":
-        """Draw `prior_strength`, showing where the decision tips."""
+        """Draw `prior_strength`, showing where the Bayes factor crosses 1.
+
+        Parameters
+        ----------
+        weights : array, optional
+            As in `prior_strength`.
+        ax : Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        Figure
+        """
         from occuprior.plots.comparison import plot_strength
 
         title = hypotheses(self.groups, self.shared_prior is not None)
@@ -252,6 +321,6 @@ class Comparison(BayesFactor):
             *self._setting(),
             *self._verdict(),
             *self.conflicts,
-            f"Posterior occupancy{given}, with 95% intervals:",
+            f"Posterior occupancy{given}, with {DEFAULT_PROB:.0%} intervals:",
             self.summary(),
         ]

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from occuprior.comparison.binomial import Numbers, Pair, compare_counts, overlap
+from occuprior.comparison.binomial import CountResults, Pair, compare_counts, overlap
 from occuprior.comparison.evidence import direction, factor, in_words
 from occuprior.errors import OccupriorError
 from occuprior.priors import Beta, Prior
@@ -46,7 +46,7 @@ def _weighted(prior: Prior, weight: float) -> Prior:
         # An informative Beta fades to the uniform prior, as a discounted survey does. Scaling all
         # of it would keep its prior odds. A vague Beta has nothing above the uniform to scale.
         shapes = np.array([prior.alpha, prior.beta])
-        base = np.minimum(shapes, 1) * (shapes.max() > 1)
+        base = np.minimum(shapes, 1) if shapes.max() > 1 else 0.0
         return Beta(*(base + weight * (shapes - base)))
     return _Stretched(prior, float(prior.ppf(0.5)), weight**-0.5)
 
@@ -57,7 +57,7 @@ def prior_strength(
     """Return a row for each weight, and one for each weight between them that gives BF = 1."""
     from scipy.optimize import brentq
 
-    def compare(weights: Sequence[float]) -> Numbers:
+    def compare(weights: Sequence[float]) -> CountResults:
         occupied, sites = np.array([counts] * len(weights), dtype=float).T
         pairs = [(_weighted(pair[0], w), _weighted(pair[1], w)) for w in weights]
         nulls = None if shared is None else [_weighted(shared, w) for w in weights]
@@ -74,18 +74,18 @@ def prior_strength(
     if not grid:
         raise OccupriorError("weights is empty.")
     signs = direction(compare(grid).log_bf10)
-    tips = [
+    crossings = [
         brentq(lambda w: compare([w]).log_bf10[0], grid[low], grid[high], rtol=1e-10)
         for low, high in pairwise(np.flatnonzero(signs))
         if signs[low] != signs[high]
     ]
-    grid = sorted({*grid, *tips})
+    grid = sorted({*grid, *crossings})
     found = compare(grid)
     columns = {
         "log_bf10": found.log_bf10,
         "bf10": factor(found.log_bf10),
         "posterior_h1": expit(found.log_bf10 + found.log_prior_odds),
         "evidence": in_words(found.log_bf10),
-        "tips": np.isin(grid, tips),
+        "tips": np.isin(grid, crossings),
     }
     return pd.DataFrame(columns, index=pd.Index(grid, name="weight"))

@@ -49,17 +49,13 @@ class ComparisonTable(Displayed):
         if not uniform.all_uniform(chain(*every, nulls or ())):
             by_species = uniform.uniform_log_bf10(counts.occupied, counts.sites, bool(shared))
             under_uniform = np.tile(by_species, len(pairs))
-        columns = {
-            **{
-                f"{name}_{g + 1}": values[g]
-                for g in (0, 1)
-                for name, values in {
-                    "occupied": occupied.astype(int),
-                    "sites": sites.astype(int),
-                    "mean": mean,
-                    "sd": np.sqrt(variance),
-                }.items()
-            },
+        columns = {}
+        for g in (0, 1):
+            columns[f"occupied_{g + 1}"] = occupied[g].astype(int)
+            columns[f"sites_{g + 1}"] = sites[g].astype(int)
+            columns[f"mean_{g + 1}"] = mean[g]
+            columns[f"sd_{g + 1}"] = np.sqrt(variance[g])
+        columns |= {
             "log_bf10": found.log_bf10,
             "bf10": evidence.factor(found.log_bf10),
             "bf01": evidence.factor(-found.log_bf10),
@@ -91,7 +87,8 @@ class ComparisonTable(Displayed):
     def decision_changes(self) -> pd.Series:
         """For each species, whether one prior's Bayes factor favours H1 and another's H0."""
         signs = evidence.direction(self._wide("log_bf10").to_numpy())
-        return pd.Series(np.ptp(signs, axis=1) == 2, self._counts.species, name="decision_changes")
+        changes = (signs > 0).any(axis=1) & (signs < 0).any(axis=1)
+        return pd.Series(changes, self._counts.species, name="decision_changes")
 
     @property
     def bayes_factors(self) -> pd.DataFrame:
@@ -113,12 +110,32 @@ class ComparisonTable(Displayed):
         return Comparison.of(self.groups, counts.of(row), self._pairs[label][row], shared)
 
     def flagged(self, column: str) -> str:
-        """List the species and priors for which `opposed`, `conflict` or `prior_driven` holds."""
+        """List the species and priors for which a flag holds.
+
+        Parameters
+        ----------
+        column : {"opposed", "conflict", "prior_driven"}
+
+        Returns
+        -------
+        str
+            Empty if there are none.
+        """
         rows = self.table.index[self.table[column]]
         return listing(f"{species} ({prior})" for species, prior in rows)
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw each species' Bayes factors, a marker for each prior."""
+        """Draw each species' Bayes factors, a marker for each prior.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        Figure
+        """
         from occuprior.plots.comparison import plot_bayes_factors
 
         title = hypotheses(self.groups, bool(self._shared))

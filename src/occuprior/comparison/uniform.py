@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from occuprior.comparison.binomial import compare_counts
-from occuprior.comparison.evidence import factor_text, in_words
+from occuprior.comparison.evidence import GRADES, factor_text, in_words
 from occuprior.priors import Beta, Prior
 from occuprior.priors.base import Array
 
 UNIFORM = Beta(1, 1)
-_FACTOR = 3  # about the width of one grade of evidence
+_FACTOR = GRADES["moderate"]  # the width of the first grade of evidence, and about that of each
 
 
 def all_uniform(priors: Iterable[Prior | None]) -> bool:
