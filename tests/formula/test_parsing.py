@@ -77,6 +77,8 @@ MANY = " + ".join(f"a{i}" for i in range(40))
         ("~ x ~ z", "of its own"),
         ("~ x +", "missing"),
         ("~ x z", "missing"),
+        ("~ x * + + z", "out of place"),
+        ("~ x + z - + : z", "out of place"),
         ("~ (x + z", "missing"),
         ("~ x^2", r"I\(x\^2\)"),
         ("~ x > 3", r"inside I\(\)"),

@@ -1,5 +1,6 @@
 """The algebra of terms, by formulaic, with products that stop before they grow too large."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -11,6 +12,10 @@ from occuprior.errors import FormulaError
 from occuprior.formula.limits import MAX_COLUMNS
 
 type Terms = OrderedSet[Term]
+
+_MISPLACED = "An operator or a bracket is missing or out of place."
+# formulaic drops an operator that stands beside two signs, and would read a * + + b as a + b.
+_CLASH = re.compile(r"[*:/] *[-+]|[-+] *[*:/^]")
 
 
 def _product(operator: Operator, left: Terms, right: Terms) -> Terms:
@@ -59,8 +64,10 @@ _PARSER = DefaultFormulaParser(operator_resolver=_BoundedOperators())
 
 def expand(text: str) -> list[list[str]]:
     """Return the names in each term of a formula of plain names. The intercept has none."""
+    if _CLASH.search(text):
+        raise FormulaError(_MISPLACED)
     try:
         terms = _PARSER.get_terms(text).root
     except (FormulaicError, RecursionError):
-        raise FormulaError("An operator or a bracket is missing or out of place.") from None
+        raise FormulaError(_MISPLACED) from None
     return [[factor.expr for factor in term.factors if factor.expr != "1"] for term in terms]
