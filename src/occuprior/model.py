@@ -32,7 +32,7 @@ from occuprior.pymc_models import fused_space, open_model, refuse_overflow
 from occuprior.results.fit import Fit
 from occuprior.results.implied import implied_priors, plot_implied, warn_about_mass
 from occuprior.results.mle import MLE, describe
-from occuprior.results.parameters import design_of, parameter_index
+from occuprior.results.parameters import design_of, parameter_index, variables
 from occuprior.starts import starting_points
 from occuprior.survey import Survey
 from occuprior.threads import quiet_blas
@@ -250,7 +250,16 @@ class OccupancyModel(Displayed):
         with quiet_blas(), progress_bar("Sampling", progress) as report:
             size = len(self.data.occupancy.terms) + len(self.data.detection.terms)
             starts = starting_points(self.data, space.basis[:size, :size], 6)
-            posterior = sample(space, starts, method, draws, chains, seed, report)
+            posterior = sample(
+                space,
+                starts,
+                [n for n in variables(self.data) if not n.endswith("_effect")],
+                method,
+                draws,
+                chains,
+                seed,
+                report,
+            )
         fit = Fit.from_posterior(self, posterior, seed)
         if self.notes and not quiet:
             warn(" ".join(self.notes), DataWarning)

@@ -141,7 +141,7 @@ def _graphs(submodels: tuple[_Submodel, ...], layout: tuple[tuple[str, int], ...
     coefficients = list(shapes)
     shapes |= {f"{s.name}_sd": (len(s.scales),) for s in submodels if s.scales}
     shapes |= {f"{s.name}_effect": (sum(s.levels),) for s in submodels if s.scales}
-    return ModelGraphs(model, shapes, untransformed=coefficients)
+    return ModelGraphs(model, shapes, untransformed=coefficients, stable=True)
 
 
 def refuse_overflow(priors: Mapping[str, SubmodelPriors]) -> None:

@@ -15,8 +15,9 @@ from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
 from pytensor.graph import rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.traversal import ancestors
 
-from occuprior.inference.graph import Graph
+from occuprior.inference.graph import Graph, stabilised
 
 type Array = np.ndarray
 type PriorSampler = Callable[[int, np.random.Generator], Mapping[str, Array]]
@@ -27,7 +28,7 @@ class ModelGraphs:
 
     A point holds the free variables in the order of `shapes`, flattened, each on the scale of its
     PyMC transform unless it is among the `untransformed`. The likelihood is all the observed
-    variables and potentials.
+    variables and potentials. Graphs are `stabilised` unless they were written to need none of it.
     """
 
     def __init__(
@@ -35,8 +36,10 @@ class ModelGraphs:
         model: pm.Model,
         shapes: Mapping[str, tuple[int, ...]],
         untransformed: Collection[str] = (),
+        stable: bool = False,
     ) -> None:
         self.model, self.shapes = model, shapes
+        self._stabilised = list if stable else stabilised
         ends = np.cumsum([0, *map(prod, shapes.values())])
         self.size = int(ends[-1])
         self.places = {
@@ -65,7 +68,7 @@ class ModelGraphs:
             known_grads={batch: pt.ones_like(batch)},
             disconnected_inputs="ignore",
         )
-        return Graph(self._batches, [batch, *gradients])
+        return Graph(self._batches, self._stabilised([batch, *gradients]))
 
     @cached_property
     def _totals(self) -> tuple[Any, Any]:
@@ -76,6 +79,7 @@ class ModelGraphs:
         # One point with an impossible parameter must not stop the whole batch.
         terms = rewrite_graph(terms, (), in2out(local_check_parameter_to_ninf_switch))
         terms = [term.sum() if term.ndim else term for term in terms]
+        terms = self._stabilised(terms)
         count = len(self.variables)
         return reduce(add, terms[:count]), reduce(add, terms[count:])
 
@@ -116,9 +120,9 @@ class ModelGraphs:
         """The model compiled for nutpie."""
         import nutpie
 
-        from occuprior.likelihood.op import register_numba
-
-        register_numba()
+        for variable in ancestors(self.model.potentials):
+            if variable.owner and hasattr(variable.owner.op, "register_numba"):
+                variable.owner.op.register_numba()
         return nutpie.compile_pymc_model(self.model, var_names=list(self.shapes))
 
 
@@ -145,8 +149,13 @@ class Density:
     graphs: ModelGraphs
     data: Mapping[str, Array]
     prior_sampler: PriorSampler
+    batch: int = 10**9  # the most points to evaluate at once, where each makes large arrays
 
     def _run(self, graph: Graph, points: Array) -> list[Array]:
+        if len(points) > self.batch:
+            pieces = np.array_split(points, -(-len(points) // self.batch))
+            results = zip(*(self._run(graph, piece) for piece in pieces), strict=True)
+            return [np.concatenate(result) for result in results]
         parts = [
             points[:, place].reshape(len(points), *self.graphs.shapes[name])
             for name, place in self.graphs.places.items()

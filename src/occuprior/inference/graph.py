@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 from pytensor.compile import SharedVariable
 from pytensor.compile.ops import ViewOp
-from pytensor.graph import Apply, Constant, Variable
+from pytensor.graph import Apply, Constant, Variable, rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast, Identity, Pow, Second, Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from scipy import special
+
+
+def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
+    """Rewrite what would overflow at large logits, such as log(sigmoid(x)). It takes a moment."""
+    return rewrite_graph(list(outputs), include=("canonicalize", "stabilize"), clone=False)
 
 
 def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
@@ -55,7 +60,7 @@ class Graph:
     """A graph as a list of NumPy calls.
 
     Unlike a `pytensor.function`, it takes under a millisecond to make and keeps no state, so
-    threads can share it, each with its own values for the shared variables.
+    threads can share it, each with its own `data` for the shared variables.
     """
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
@@ -75,7 +80,7 @@ class Graph:
 
     def __call__(self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]) -> list[Any]:
         values = self._known | dict(zip(self._inputs, inputs, strict=True))
-        values.update((variable, data[variable.name]) for variable in self._shared)
+        values.update((v, data[v.name] if data else v.get_value(borrow=True)) for v in self._shared)
         with np.errstate(all="ignore"):
             for step, arguments, outputs in self._steps:
                 values.update(zip(outputs, step(*[values[v] for v in arguments]), strict=True))

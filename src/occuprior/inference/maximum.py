@@ -30,8 +30,8 @@ def _describe(objective: Objective, point: Array, value: float) -> Maximum:
 def _far_starts(best: Array, blocks: list[Array], count: int, rng: np.random.Generator) -> Array:
     """Steepen one submodel at a time, towards the step functions at the boundary."""
     starts = []
-    for block, share in zip(blocks, (1, 0.34), strict=True):
-        for length in np.geomspace(3, 60, round(share * count)):
+    for block in blocks:
+        for length in np.geomspace(3, 60, count if block is blocks[0] else round(0.34 * count)):
             direction = best[block] / (np.linalg.norm(best[block]) + 1e-9)
             direction = (
                 direction + 0.7 * rng.standard_normal(len(direction)) / len(direction) ** 0.5
@@ -48,7 +48,7 @@ def maximise(
     """Return the highest maximum, then the others that are worth a mention.
 
     Those are the closest rival and, if the highest is not a proper peak, the highest that is.
-    `blocks` mark the coordinates of occupancy and of detection.
+    `blocks` mark the coordinates of each linear predictor. The first gets most `far_starts`.
     """
     iterations = 150 + 10 * starts.shape[1]
     near = climb(objective, starts, 1e-7, iterations, hopeless=8)

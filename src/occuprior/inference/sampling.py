@@ -1,6 +1,6 @@
 """Choose a sampler, run its chains, and try harder if they do not agree."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -21,11 +21,12 @@ MOST_PARAMETERS = 1000  # for the population sampler, whose matrices grow with t
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Sample:
     """Draws of the model's free variables, each shaped (chain, draw, ...)."""
 
     method: str
     values: dict[str, Array]
+    diagnosed: Sequence[str]
     stats: dict[str, Array] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     log_evidence: float = np.nan
@@ -34,10 +35,9 @@ class Posterior:
 
     @cached_property
     def diagnostics(self) -> dict[str, Array]:
-        """Diagnostics of the coefficients and SDs, in the order of the summary."""
-        names = [name for name in self.values if not name.endswith("_effect")]
-        names.sort(key=lambda name: not name.startswith("occupancy"))
-        return diagnose(np.concatenate([self.values[name] for name in names], axis=-1))
+        """MCSE, ESS and R-hat of every element of the `diagnosed` variables, in their order."""
+        draws = [self.values[name] for name in self.diagnosed]
+        return diagnose(np.concatenate([x.reshape(*x.shape[:2], -1) for x in draws], axis=-1))
 
     def is_sound(self) -> bool:
         chains, draws, _ = next(iter(self.values.values())).shape
@@ -53,12 +53,13 @@ class Posterior:
 def _population(
     space: Space,
     starts: Array,
+    diagnosed: Sequence[str],
     draws: int,
     count: int,
     effort: int,
     rng: np.random.Generator,
     report: Report,
-) -> Posterior:
+) -> Sample:
     chains, route, missed = run_population(space, starts, draws, count, effort, rng, report)
     points, _, estimates, errors, mixed = map(np.array, zip(*chains, strict=True))
     values = space.density.values(points.reshape(-1, space.size))
@@ -66,13 +67,25 @@ def _population(
     gaps = np.subtract.outer(estimates, estimates)
     disagree = (gaps > 4 * np.hypot.outer(errors, errors) + 0.02).any()
     conflict = bool(missed or disagree or not mixed.all())
-    return Posterior("population", values, {}, {"route": route}, *pooled_evidence(chains), conflict)
+    return Sample(
+        "population", values, diagnosed, {}, {"route": route}, *pooled_evidence(chains), conflict
+    )
 
 
 def sample(
-    space: Space, starts: Array, method: str, draws: int, chains: int, seed: int, report: Report
-) -> Posterior:
-    """Draw from the posterior. `starts` are where the search for its modes begins."""
+    space: Space,
+    starts: Array,
+    diagnosed: Sequence[str],
+    method: str,
+    draws: int,
+    chains: int,
+    seed: int,
+    report: Report,
+) -> Sample:
+    """Draw from the posterior, and again with more effort if the `diagnosed` variables fail.
+
+    `starts` are whitened coefficients from which the search for modes begins.
+    """
     if method == "auto":
         many = space.size - space.fixed > MOST_EFFECTS or space.fixed > MOST_FOR_POPULATION
         # NUTS misjudges the plateaus that wide priors reach, however many coefficients there are.
@@ -87,9 +100,11 @@ def sample(
         if method == "nuts":
             state = int(rng.integers(2**32))
             values, stats = run_nuts(space.density, draws, chains, effort, state, report)
-            posterior = Posterior(method, values, stats, {"route": "nuts"} | settings(effort))
+            posterior = Sample(
+                method, values, diagnosed, stats, {"route": "nuts"} | settings(effort)
+            )
         else:
-            posterior = _population(space, starts, draws, chains, effort, rng, report)
+            posterior = _population(space, starts, diagnosed, draws, chains, effort, rng, report)
         if posterior.is_sound():
             break
     return posterior

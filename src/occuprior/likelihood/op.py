@@ -32,6 +32,9 @@ class FusedLikelihood(Op):
         survey = Packed(*(array[0] for array in packed))
         return evaluate(survey, occupancy, detection, any(wanted[1:]))[:3]
 
+    def register_numba(self) -> None:
+        register_numba()
+
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[position < 2] * 3 for position in range(len(node.inputs))]
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from occuprior.inference.sampling import Posterior
+    from occuprior.inference.sampling import Sample
     from occuprior.model import OccupancyModel
 
 
@@ -43,7 +43,7 @@ class Fit(Predictions, Checks, Scores, PriorChecks, Saved, Displayed):
     """
 
     @classmethod
-    def from_posterior(cls, model: "OccupancyModel", posterior: "Posterior", seed: int) -> "Fit":
+    def from_posterior(cls, model: "OccupancyModel", posterior: "Sample", seed: int) -> "Fit":
         """Label a sampler's draws."""
         layout = variables(model.data)
         chains, draws, _ = posterior.values["occupancy_coef"].shape
