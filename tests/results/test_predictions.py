@@ -7,14 +7,14 @@ from scipy.special import expit, logit
 import occuprior as op
 from occuprior.design import prepare
 from occuprior.errors import DataWarning
-from occuprior.inference.sampling import Posterior
+from occuprior.inference.sampling import Sample
 from occuprior.results.draws import summarise
 from occuprior.storage import load
 
 
 def with_draws(model, **values):
     arrays = {k: np.broadcast_to(v, (2, 2000, np.shape(v)[-1])) for k, v in values.items()}
-    posterior = Posterior("population", arrays)
+    posterior = Sample("population", arrays, ())
     vars(posterior)["diagnostics"] = {}
     return op.Fit.from_posterior(model, posterior, 1)
 
