@@ -28,8 +28,8 @@ def test_gaps_where_nobody_went_or_no_formula_looks_are_silent():
     assert data.visit_site.tolist() == [0, 0, 1, 1, 1, 2, 2, 2]
     assert data.visit_column.tolist() == [0, 2, 0, 1, 2, 0, 1, 2]
     assert data.y.tolist() == [1, 0, 1, 0, 0, 0, 0, 1]
-    assert data.detection_rows.values[:, 1].tolist() == [2, 3, 1, 4, 2, 5, 0.5, 1]
-    assert data.detection_rows.values[:, 2].tolist() == [0.1] * 2 + [0.5] * 3 + [0.7] * 3
+    assert data.rows["detection"].values[:, 1].tolist() == [2, 3, 1, 4, 2, 5, 0.5, 1]
+    assert data.rows["detection"].values[:, 2].tolist() == [0.1] * 2 + [0.5] * 3 + [0.7] * 3
     assert "3 sites and 8 visits" in repr(data)
 
 
@@ -66,7 +66,7 @@ def test_a_visit_covariate_serves_occupancy_only_if_it_is_the_same_throughout():
     with pytest.raises(OccupriorError, match=r"wind.*site 'A'"):
         prepare(survey(), "~ wind")
     steady = survey(np.array([[NA, NA, 2], [NA] * 3, [3, 3, 3], [5, NA, 5]]))
-    assert prepare(steady, "~ wind", standardize=False).occupancy_rows.values[:, 1].tolist() == [
+    assert prepare(steady, "~ wind", standardize=False).rows["occupancy"].values[:, 1].tolist() == [
         2,
         3,
         5,
@@ -77,8 +77,8 @@ def test_visit_and_site_are_built_in():
     data = prepare(survey(), detection="~ visit + (1 | site)")
     assert data.detection.terms == ("Intercept", "visit[2]", "visit[3]")
     assert data.detection.random == {"site": ("A", "C", "D")}
-    np.testing.assert_array_equal(data.detection_rows.groups[:, 0], data.visit_site)
-    np.testing.assert_array_equal(data.detection_rows.values[:, 2], data.visit_column == 2)
+    np.testing.assert_array_equal(data.rows["detection"].groups[:, 0], data.visit_site)
+    np.testing.assert_array_equal(data.rows["detection"].values[:, 2], data.visit_column == 2)
     everywhere = covariate_table(survey(), "detection", data.detection.variables)
     assert data.detection.rows(everywhere).groups[::3, 0].tolist() == [0, 3, 1, 2]
 
@@ -94,8 +94,12 @@ def test_remembered_designs_are_reused_without_checks():
     first = prepare(survey(), "~ forest", "~ wind + visit")
     part = with_wind(2, 0, NA).subset(["C"])
     data = prepare(part, designs=(first.occupancy, first.detection), quiet=True)
-    np.testing.assert_array_equal(data.occupancy_rows.values, first.occupancy_rows.values[[1]])
-    np.testing.assert_array_equal(data.detection_rows.values, first.detection_rows.values[3:5])
+    np.testing.assert_array_equal(
+        data.rows["occupancy"].values, first.rows["occupancy"].values[[1]]
+    )
+    np.testing.assert_array_equal(
+        data.rows["detection"].values, first.rows["detection"].values[3:5]
+    )
 
 
 def test_a_site_factor_has_the_same_reference_in_both_submodels():

@@ -36,6 +36,6 @@ def build():
         frame = frame.set_axis(pd.Index([f"s{i}" for i in range(len(frame))], name="site"))
         survey = Survey.from_arrays(np.ones((len(frame), 2)), frame)
         data = prepare(survey, formula, standardize=standardize)
-        return data.occupancy, data.occupancy_rows
+        return data.occupancy, data.rows["occupancy"]
 
     return build

@@ -144,7 +144,7 @@ def test_a_yes_no_factor_predicts_for_booleans(answers):
 
 def test_true_and_false_count_as_numbers_in_arithmetic():
     survey = Survey.from_arrays([[1, 0], [0, 0]], {"burnt": ["TRUE", "FALSE"]})
-    assert prepare(survey, "~ I(!burnt)").occupancy_rows.values[:, 1].tolist() == [0, 1]
+    assert prepare(survey, "~ I(!burnt)").rows["occupancy"].values[:, 1].tolist() == [0, 1]
 
 
 def test_north_is_not_no():

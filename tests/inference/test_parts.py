@@ -13,7 +13,7 @@ def space(request):
     survey = op.simulate(30, 3, 0.6, 0.4, occupancy={"x": 1}, detection={"w": 1}, seed=1)
     model = op.OccupancyModel(survey, "~ x", "~ w + (1 | visit)")
     priors = {"occupancy.intercept": "normal(0, 100)", "occupancy.x": "gelman"}
-    space = model.with_priors(priors)._space
+    space = model.with_priors(priors).space
     return space if request.param == "radial" else space.by_axis()
 
 

@@ -14,8 +14,8 @@ from scipy import stats
 import occuprior as op
 from occuprior import progress, threads
 from occuprior.errors import ConvergenceWarning, DataWarning, PriorError
+from occuprior.families.kernels.simd import compiled
 from occuprior.inference.density import ModelGraphs
-from occuprior.likelihood.simd import compiled
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_the_open_model_works_with_pymc_and_agrees(model, fit, survey):
     y, wind = survey.y.values, survey.visit_covariates["wind"].values
     beta, alpha = (idata.posterior[f"{n}_coef"].values[0, 0] for n in ("occupancy", "detection"))
     expected = site_log_likelihood(
-        y, model.data.occupancy_rows.values @ beta, alpha[0] + alpha[1] * wind
+        y, model.data.rows["occupancy"].values @ beta, alpha[0] + alpha[1] * wind
     )
     assert pointwise.dims == ("chain", "draw", "site")
     np.testing.assert_allclose(pointwise[0, 0], expected)
@@ -106,7 +106,7 @@ def test_the_open_and_the_fused_model_have_one_density(survey):
     priors = {"occupancy.forest": "gelman", "detection.sd": "student_t(3, 0, 1)"}
     formulas = "~ forest + (1 | habitat)", "~ offset(forest) + wind + (1 | visit) + (1 | habitat)"
     model = op.OccupancyModel(survey, *formulas).with_priors(priors)
-    opened, density = model.to_pymc(), model._space.density
+    opened, density = model.to_pymc(), model.space.density
     point = density.draw_prior(1, np.random.default_rng(1))
     names = {rv.name: value.name for rv, value in opened.rvs_to_values.items()}
     values = {names[name]: point[0, place] for name, place in density.graphs.places.items()}

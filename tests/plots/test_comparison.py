@@ -6,7 +6,7 @@ from scipy import stats
 
 import occuprior as op
 from occuprior.comparison import simulated_plants
-from occuprior.studies.corrected import compare_corrected
+from occuprior.studies.corrected.comparison import compare_corrected
 
 
 def test_joint_draws_each_marginal_on_its_own_axis():

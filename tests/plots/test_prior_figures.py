@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import occuprior as op
-from occuprior.results.implied import plot_priors
-from occuprior.studies.sensitivity import prior_sensitivity
+from occuprior.priors.comparing import plot_priors
+from occuprior.studies.sensitivity.study import prior_sensitivity
 
 
 @pytest.fixture(scope="module")

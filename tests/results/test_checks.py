@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import occuprior as op
-from occuprior.results.cohorts import mackenzie_bailey
+from occuprior.models import mackenzie_bailey
 
 FAULTS = {"none": [], "sites": [0, 1], "visits": [0, 2], "runs": [0, 3]}
 

@@ -18,7 +18,7 @@ def with_slopes(count, sites=1000):
 
 def outside_by_simulation(model):
     """Draw logits under the default priors, without the package's priors."""
-    rng, values = np.random.default_rng(1), model.data.occupancy_rows.values[:, 1:]
+    rng, values = np.random.default_rng(1), model.data.rows["occupancy"].values[:, 1:]
     rows = values[rng.integers(len(values), size=200_000)]
     slopes = 0.9 * rng.standard_t(3, rows.shape)
     return np.mean(np.abs(rng.logistic(size=len(rows)) + (rows * slopes).sum(axis=1)) > logit(0.99))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import occuprior as op
-from occuprior.results.fit import Fit
+from occuprior.models import Fit
 
 
 def survey(seed=1):

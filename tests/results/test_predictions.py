@@ -8,8 +8,8 @@ import occuprior as op
 from occuprior.design import prepare
 from occuprior.errors import DataWarning
 from occuprior.inference.sampling import Sample
-from occuprior.results.draws import summarise
-from occuprior.storage import load
+from occuprior.loading import load
+from occuprior.results.summaries import summarise
 
 
 def with_draws(model, **values):

@@ -13,7 +13,7 @@ def test_power_scaling_equals_arviz_on_a_plain_log_density():
     fit = model.fit(seed=1)
     posterior = fit.idata["posterior"].dataset
     beta, alpha = posterior["occupancy_coef"].values, posterior["detection_coef"].values
-    psi = stats.logistic.cdf(beta @ model.data.occupancy_rows.values.T)
+    psi = stats.logistic.cdf(beta @ model.data.rows["occupancy"].values.T)
     p, seen = stats.logistic.cdf(alpha), survey.y.values.sum(axis=1)
     likelihood = np.log(psi * p**seen * (1 - p) ** (4 - seen) + (1 - psi) * (seen == 0)).sum(-1)
     prior = stats.logistic.logpdf(beta[..., 0]) + stats.logistic.logpdf(alpha[..., 0])

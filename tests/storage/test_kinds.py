@@ -80,7 +80,7 @@ def test_a_class_may_move_and_gain_a_field(results, tmp_path, monkeypatch):
     later = make_dataclass("AICTable", added, bases=bases, frozen=True, module=home)
     with monkeypatch.context() as patch:
         patch.setattr(tuning, "AICTable", later, raising=False)
-        patch.setitem(CLASSES, "AICTable", "studies.tuning")
+        patch.setitem(CLASSES, "AICTable", "studies.selection.tuning")
         back = op.load(old)
         assert back.added == 7
         assert back.table.equals(results["AICTable"].table)

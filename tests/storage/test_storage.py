@@ -12,9 +12,10 @@ import xarray as xr
 
 import occuprior as op
 from occuprior.design import assignment
+from occuprior.loading import load
 from occuprior.priors import Laplace, Normal, registry
-from occuprior.storage import load, save
-from occuprior.studies.sensitivity import prior_sensitivity
+from occuprior.storage import save
+from occuprior.studies.sensitivity.study import prior_sensitivity
 
 HERE = Path(__file__).parent
 

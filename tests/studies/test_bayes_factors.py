@@ -4,8 +4,8 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import occuprior as op
-from occuprior.studies.bayes_factors import bayes_factors
 from occuprior.studies.prior_edits import widened
+from occuprior.studies.selection.bayes_factors import bayes_factors
 
 
 def quadrature(survey, intercept, slope=None):

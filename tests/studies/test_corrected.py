@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import occuprior as op
 from occuprior.errors import DataWarning, PriorWarning
-from occuprior.studies.corrected import compare_corrected
+from occuprior.studies.corrected.comparison import compare_corrected
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 

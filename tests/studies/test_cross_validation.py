@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import occuprior as op
 from occuprior.plots.scores import plot_elpd
-from occuprior.studies.cross_validation import assign_folds, kfold
+from occuprior.studies.selection.cross_validation import assign_folds, kfold
 
 
 @pytest.fixture(scope="module")

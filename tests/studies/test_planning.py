@@ -7,8 +7,8 @@ from scipy.special import ndtr
 
 import occuprior as op
 from occuprior.priors import resolve
-from occuprior.studies.planning import best_design, plan_comparison, plan_survey
-from occuprior.studies.planning_posterior import Updater
+from occuprior.studies.planning.plans import best_design, plan_comparison, plan_survey
+from occuprior.studies.planning.posterior import Updater
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 
@@ -34,7 +34,7 @@ def test_reference_posteriors(sites):
 def test_agrees_with_the_sampler(detection):
     survey = op.simulate(100, 4, 0.6, 0.3, seed=1)
     priors = {"occupancy.intercept": "normal(0, 100)", "detection.intercept": detection}
-    psi = op.OccupancyModel(survey).with_priors(priors).fit(1, quiet=True).draws.mean_psi
+    psi = op.OccupancyModel(survey).with_priors(priors).fit(1, quiet=True).draws.mean("occupancy")
     found = posterior(survey, *priors.values())
     assert [found.mean[0], found.variance[0] ** 0.5] == pytest.approx(
         [psi.mean(), psi.std()], abs=0.015

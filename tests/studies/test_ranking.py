@@ -5,9 +5,9 @@ from scipy.optimize import minimize_scalar
 import occuprior as op
 from occuprior.errors import DataWarning
 from occuprior.studies import cross_validation
-from occuprior.studies.bayes_factors import bayes_factors
-from occuprior.studies.ranking import aic_table, compare_models
-from occuprior.studies.rivals import common_visits
+from occuprior.studies.selection.bayes_factors import bayes_factors
+from occuprior.studies.selection.ranking import aic_table, compare_models
+from occuprior.studies.selection.rivals import common_visits
 
 
 @pytest.fixture(scope="module")

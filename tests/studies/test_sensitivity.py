@@ -11,9 +11,9 @@ from scipy.special import expit, logit
 
 import occuprior as op
 from occuprior.errors import ConvergenceWarning, PriorError
-from occuprior.studies.sensitivity import prior_sensitivity
-from occuprior.studies.sensitivity_table import describe, modes
-from occuprior.studies.simulation import simulation_study
+from occuprior.studies.sensitivity.simulation import simulation_study
+from occuprior.studies.sensitivity.study import prior_sensitivity
+from occuprior.studies.sensitivity.table import describe, modes
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 BOTH = ["occupancy.intercept", "occupancy.slopes"]
@@ -163,7 +163,7 @@ def test_crossbill_drifts_from_the_mle_under_wide_priors(crossbill):
     assert drift["normal(0, 100)", "occupancy.forest"] > 5
     assert study.sensitive is True
     coefficients = study.fits[LOGISTIC].draws.coefficients["occupancy"]
-    by_draw = expit(coefficients @ model.data.occupancy_rows.values.T).mean(axis=1)
+    by_draw = expit(coefficients @ model.data.rows["occupancy"].values.T).mean(axis=1)
     assert study.table.loc[(LOGISTIC, "psi"), "median"] == pytest.approx(np.median(by_draw))
 
 

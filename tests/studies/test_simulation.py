@@ -3,7 +3,7 @@ import pytest
 
 import occuprior as op
 from occuprior.errors import ConvergenceWarning
-from occuprior.studies.simulation import simulation_study
+from occuprior.studies.sensitivity.simulation import simulation_study
 
 LOGISTIC, TIGHT, WIDE = "logistic(0, 1)", "normal(0, 0.25)", "normal(0, 1000)"
 

@@ -1,7 +1,7 @@
 import pytest
 
 import occuprior as op
-from occuprior.studies.tuning import tune_prior
+from occuprior.studies.selection.tuning import tune_prior
 
 
 def model(slopes, **priors):

@@ -9,8 +9,8 @@ from scipy.special import expit, logit
 import occuprior as op
 from occuprior.design import prepare
 from occuprior.errors import PriorWarning
-from occuprior.studies.matching import match
-from occuprior.studies.updating import priors_from_fit
+from occuprior.studies.updating.carrying import priors_from_fit
+from occuprior.studies.updating.matching import match
 
 FORMULA = "~ ele * habitat + I(ele^2)"
 
@@ -66,7 +66,7 @@ def test_sources_widening_loss_and_plots(fit, later):
     wide = priors_from_fit(fit, later, widen=2).priors["detection.intercept"]
     assert wide.sd == pytest.approx(2 * carried.priors["detection.intercept"].sd)
 
-    draws, rows = carried.draws.values[:, :5], carried.model.data.occupancy_rows.values
+    draws, rows = carried.draws.values[:, :5], carried.model.data.rows["occupancy"].values
     apart = np.random.default_rng(0).normal(draws.mean(axis=0), draws.std(axis=0), (4000, 5))
     expected = [expit(each @ rows.T).mean(axis=1).std() for each in (draws, apart)]
     np.testing.assert_allclose(carried.loss.loc["mean ψ"][:2], expected, rtol=0.05)

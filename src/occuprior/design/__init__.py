@@ -1,6 +1,19 @@
-"""From formulas and a survey to design matrices, with remembered scaling."""
+"""From submodels, their formulas and a survey to design matrices, with remembered scaling."""
 
-from occuprior.design.data import ModelData, covariate_table, prepare
+from occuprior.design.data import ModelData
+from occuprior.design.levels import covariate_table
+from occuprior.design.preparation import apply_formulas, prepare
+from occuprior.design.submodel import DETECTION, OCCUPANCY, Submodel
 from occuprior.formula import Design, Rows
 
-__all__ = ["Design", "ModelData", "Rows", "covariate_table", "prepare"]
+__all__ = [
+    "DETECTION",
+    "OCCUPANCY",
+    "Design",
+    "ModelData",
+    "Rows",
+    "Submodel",
+    "apply_formulas",
+    "covariate_table",
+    "prepare",
+]

@@ -1,28 +1,13 @@
 """Which prior goes with which coefficient."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from occuprior.errors import FormulaError, PriorError, suggest
 from occuprior.formula import Design
-from occuprior.priors import Logistic, Normal, Prior, StudentT, resolve
-
-SUBMODELS = ("occupancy", "detection")
-DEFAULTS: Mapping[str, Prior] = {
-    "intercept": Logistic(0, 1, source="uniform on the probability; Northrup & Gerber 2018"),
-    # A skewed covariate has a huge SD, hence a huge slope per SD, which a Normal's tail forbids.
-    "slopes": StudentT(3, 0, 0.9, source="occuprior's default, heavy-tailed to allow steep slopes"),
-    "sd": Normal(0, 1.4, source="occuprior's default"),
-}
-
-
-@dataclass(frozen=True)
-class SubmodelPriors:
-    """A prior for each column of a design, and for the SD of each random intercept."""
-
-    coefficients: tuple[Prior, ...]
-    scales: tuple[Prior, ...]
+from occuprior.priors import Prior, resolve
+from occuprior.terms import SubmodelPriors
+from occuprior.wording import joined
 
 
 def targets(design: Design, name: str) -> tuple[int, list[int]]:
@@ -58,20 +43,21 @@ def parameter_names(design: Design) -> list[str]:
     return [*design.terms, *(f"sd({grouping})" for grouping in design.random)]
 
 
-def read_priors(priors: Mapping[str, Any] | None) -> dict[str, Prior]:
+def read_priors(priors: Mapping[str, Any] | None, submodels: Collection[str]) -> dict[str, Prior]:
     """Check the form of each key, and turn each value into a prior."""
     if not isinstance(priors, Mapping | None):
         raise PriorError(
-            "priors must be a dict such as {'occupancy.intercept': 'normal(0, 2)'}, "
-            f"not {priors!r}."
+            f"priors must be a dict such as {{'{next(iter(submodels))}.intercept': "
+            f"'normal(0, 2)'}}, not {priors!r}."
         )
     read = {}
     for key, value in (priors or {}).items():
         submodel, dot, _ = str(key).partition(".")
-        if submodel not in SUBMODELS or not dot:
+        if submodel not in submodels or not dot:
+            starts = joined((f"'{name}.'" for name in submodels), "or")
             raise PriorError(
-                f"The key {key!r} must be 'occupancy.' or 'detection.' followed by 'intercept', "
-                f"'slopes' or a term.{suggest(submodel, SUBMODELS) if dot else ''}"
+                f"The key {key!r} must be {starts} followed by 'intercept', "
+                f"'slopes' or a term.{suggest(submodel, submodels) if dot else ''}"
             )
         try:
             read[key] = resolve(value)
@@ -87,10 +73,12 @@ def _own(design: Design, priors: Mapping[str, Prior]) -> Iterator[tuple[int, lis
             yield *targets(design, name), key
 
 
-def assign(design: Design, priors: Mapping[str, Prior]) -> SubmodelPriors:
+def assign(
+    design: Design, priors: Mapping[str, Prior], defaults: Mapping[str, Prior]
+) -> SubmodelPriors:
     """Give every parameter of a submodel its prior."""
-    chosen = [DEFAULTS["intercept" if level else "slopes"] for level in design.intercepts]
-    chosen += [DEFAULTS["sd"]] * len(design.random)
+    chosen = [defaults["intercept" if level else "slopes"] for level in design.intercepts]
+    chosen += [defaults["sd"]] * len(design.random)
     claimed: dict[tuple[int, int], str] = {}
     for rank, positions, key in sorted(_own(design, priors)):
         for position in positions:

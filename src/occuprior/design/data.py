@@ -1,231 +1,164 @@
 """The sites and visits that enter the likelihood, with their design rows."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from occuprior.arrays import Array
+from occuprior.design.assignment import parameter_names
+from occuprior.design.submodel import Submodel
 from occuprior.display import Block, Displayed
-from occuprior.errors import DataWarning, FormulaError, SurveyError, listing, suggest, warn
+from occuprior.errors import OccupriorError, suggest
 from occuprior.formula import Design, Rows
-from occuprior.formula.parsing import blaming, parse
-from occuprior.formula.rows import Codes
-from occuprior.survey import Survey
-
-type Mask = NDArray[np.bool_]
-
-_NAMED = 8
+from occuprior.terms import LinearPredictor, Variable
+from occuprior.wording import joined
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelData(Displayed):
-    """What the likelihood needs.
+    """What the likelihood needs. Each design is also an attribute, as in ``data.occupancy``.
 
     Attributes
     ----------
-    occupancy, detection : Design
+    submodels, designs, rows : dict
+        By name of submodel. It has a row for each of `sites`, or for each usable visit.
     sites : integers
-        Positions in the survey of the sites with a usable visit and all occupancy covariates.
-    occupancy_rows : Rows
-        A row for each of `sites`.
-    detection_rows : Rows
-        A row for each usable visit, by site and then by visit.
+        Positions in the survey of the sites with a usable visit and all their covariates.
     visit_site, visit_column, y : integers
-        For each such visit: its position in `sites`, its column of `survey.y`, and 0 or 1.
+        For each usable visit, by site and then by visit: its position in `sites`, its column of
+        `survey.y`, and 0 or 1.
+    columns : int
+        The number of columns of `survey.y`.
     """
 
-    occupancy: Design
-    detection: Design
-    sites: Codes
-    occupancy_rows: Rows
-    detection_rows: Rows
-    visit_site: Codes
-    visit_column: Codes
-    y: NDArray[np.int8]
+    submodels: Mapping[str, Submodel]
+    designs: Mapping[str, Design]
+    rows: Mapping[str, Rows]
+    sites: Array
+    visit_site: Array
+    visit_column: Array
+    y: Array
+    columns: int
 
-    def rows(self, submodel: str) -> Rows:
-        """Return the design rows of the submodel with this name."""
-        return {"occupancy": self.occupancy_rows, "detection": self.detection_rows}[submodel]
+    def __getattr__(self, name: str) -> Design:
+        try:
+            return vars(self)["designs"][name]
+        except KeyError:
+            raise AttributeError(f"ModelData has no attribute {name!r}") from None
 
-    def unit(self, submodel: str) -> str:
-        """Return what a row of the submodel with this name stands for."""
-        return {"occupancy": "site", "detection": "visit"}[submodel]
+    def submodel(self, name: str | None) -> Submodel:
+        """Return the submodel that a user names, by default the first, or say there is none."""
+        if name is None:
+            return next(iter(self.submodels.values()))
+        if not isinstance(name, str) or name not in self.submodels:
+            known = joined(map(repr, self.submodels), "or")
+            raise OccupriorError(
+                f"submodel must be {known}, not {name!r}.{suggest(str(name), self.submodels)}"
+            )
+        return self.submodels[name]
+
+    @cached_property
+    def predictors(self) -> dict[str, LinearPredictor]:
+        """The terms of each submodel."""
+        return {name: LinearPredictor.of(design) for name, design in self.designs.items()}
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The vectors in the posterior."""
+        return [variable for each in self.predictors.values() for variable in each.variables]
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether any submodel has random effects."""
+        return any(variable.role == "effect" for variable in self.variables)
+
+    @property
+    def parameter_index(self) -> pd.MultiIndex:
+        """The coefficients and SDs, by (submodel, term)."""
+        names = [parameter_names(design) for design in self.designs.values()]
+        codes, terms = pd.factorize(np.array([name for own in names for name in own], object))
+        owners = np.repeat(np.arange(len(names)), [len(own) for own in names])
+        levels = [list(self.designs), list(terms)]
+        return pd.MultiIndex(levels, [owners, codes], names=["submodel", "term"])
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where each submodel's coefficients and effects lie when all are joined in one vector."""
+        sizes = {name: predictor.size for name, predictor in self.predictors.items()}
+        ends = dict(zip(sizes, np.cumsum(list(sizes.values())).tolist(), strict=True))
+        return {name: slice(end - sizes[name], end) for name, end in ends.items()}
+
+    def row_sites(self, submodel: str) -> Array:
+        """Return the position in `sites` of each row of a submodel."""
+        return np.arange(len(self.sites)) if self.submodels[submodel].by_site else self.visit_site
+
+    def survey_rows(self, submodel: str) -> Array:
+        """Return the position in `survey_index` of each row of a submodel."""
+        if self.submodels[submodel].by_site:
+            return self.sites
+        return self.sites[self.visit_site] * self.columns + self.visit_column
+
+    def grid_rows(self, submodel: str) -> Array:
+        """Return a submodel's row for each site, or by (site, visit) with 0 for an unused visit."""
+        if self.submodels[submodel].by_site:
+            return np.arange(len(self.sites))
+        return self.on_grid(np.arange(len(self.y)))
+
+    def on_grid(self, by_visit: Array) -> Array:
+        """Lay out a value for each usable visit by (site, visit), with 0 elsewhere."""
+        grid = np.zeros((len(self.sites), self.columns), by_visit.dtype)
+        grid[self.visit_site, self.visit_column] = by_visit
+        return grid
+
+    @property
+    def surveyed(self) -> Array:
+        """Which visits are in the likelihood, by (site, visit)."""
+        return self.on_grid(np.ones(len(self.y), bool))
+
+    def take(self, sites: Array) -> Self:
+        """Keep the sites at these positions, with every level and all scaling of the designs."""
+        first = np.searchsorted(self.visit_site, sites)
+        counts = np.searchsorted(self.visit_site, sites, "right") - first
+        visits = np.arange(counts.sum()) + (first - np.cumsum(counts) + counts).repeat(counts)
+        part = replace(
+            self,
+            rows={
+                k: r.take(sites if self.submodels[k].by_site else visits)
+                for k, r in self.rows.items()
+            },
+            sites=self.sites[sites],
+            visit_site=np.arange(len(sites)).repeat(counts),
+            visit_column=self.visit_column[visits],
+            y=self.y[visits],
+        )
+        vars(part)["predictors"] = self.predictors
+        return part
+
+    def check_alignment(self) -> None:
+        """Refuse parts that do not belong together, since a kernel checks no index."""
+
+        def fits(name: str) -> bool:
+            rows, design = self.rows[name], self.designs[name]
+            size = len(self.sites) if self.submodels[name].by_site else len(self.y)
+            shapes = rows.values.shape, rows.offset.shape, rows.groups.shape
+            return shapes == ((size, len(design.terms)), (size,), (size, len(design.random)))
+
+        steps = np.diff(self.visit_site, prepend=-1, append=len(self.sites))
+        if not (
+            all(map(fits, self.submodels))
+            and len(self.visit_site) == len(self.y)
+            and steps[0] == steps[-1] == 1
+            and ((steps == 0) | (steps == 1)).all()
+        ):
+            raise OccupriorError(
+                "The model's designs, sites and visits do not belong together. "
+                "Make them with occuprior.design.apply_formulas."
+            )
 
     def _blocks(self) -> Sequence[Block]:
         title = f"{len(self.sites):,} sites and {len(self.y):,} visits in the likelihood"
-        return [title, *self.occupancy._blocks(), *self.detection._blocks()]
-
-
-def _covariates(survey: Survey) -> list[str]:
-    return [*survey.site_covariates, *survey.visit_covariates]
-
-
-def covariate_table(survey: Survey, submodel: str, variables: Iterable[str]) -> pd.DataFrame:
-    """Return a survey's covariates as `Design.rows` takes them, with `site` and `visit` built in.
-
-    For occupancy there is a row per site. For detection there is a row per site and visit,
-    surveyed or not, in the order of ``survey.y.values.ravel()``.
-    """
-    variables, per_site = list(variables), submodel == "occupancy"
-    by_site = survey.site_covariates
-    own = list(by_site) if set(variables) <= set(by_site) else _covariates(survey)
-    built_in = ["site"] if per_site else ["site", "visit"]
-    for name in variables:
-        if name == "visit" and per_site and name not in own:
-            raise FormulaError("visit changes within a site, so it can be used for detection only.")
-        if name not in own and name not in built_in:
-            raise FormulaError(
-                f"The survey has no covariate {name!r}.{suggest(name, own + built_in)} "
-                f"It has: {listing(own, 30) or 'none'}."
-            )
-    read = survey.site_table if per_site else survey.visit_table
-    table = read([name for name in variables if name in own])
-    for name in (name for name in variables if name not in own):
-        labels = survey.sites if name == "site" else survey.visits
-        codes, times = np.arange(len(labels)), len(table) // len(labels)
-        codes = codes.repeat(times) if name == "site" else np.tile(codes, times)
-        table[name] = pd.Categorical.from_codes(codes, labels)
-    return table
-
-
-def _report(
-    y: NDArray[np.float64],
-    usable: Mask,
-    site_gaps: dict[str, Mask],
-    visit_gaps: dict[str, Mask],
-    survey: Survey,
-) -> str:
-    """Say what was surveyed but is left out, lost detections first."""
-    lost = ~np.isnan(y) & ~usable
-    lacking = np.any([np.zeros(len(y), bool), *site_gaps.values()], axis=0)
-    sites, visits = survey.sites, survey.visits
-    detected = lost & (y == 1)
-
-    def named(left_out: Mask, detections: Mask, name: Callable[[int], str], noun: str) -> str:
-        order = np.concatenate([np.flatnonzero(left_out & d) for d in (detections, ~detections)])
-        texts = [name(i) + " (detection lost)" * bool(detections[i]) for i in order[:_NAMED]]
-        more = f"; and {len(order) - _NAMED:,} more" * (len(order) > _NAMED)
-        plural = "s" * (len(order) > 1)
-        return f"{len(order):,} {noun}{plural}: {'; '.join(texts)}{more}. " if texts else ""
-
-    def columns(gaps: dict[str, Mask], at: int) -> str:
-        return ", ".join(name for name, gap in gaps.items() if gap[at])
-
-    def visit(at: int) -> str:
-        i, j = divmod(at, y.shape[1])
-        return f"site {sites[i]}, visit {visits[j]} lacks {columns(visit_gaps, at)}"
-
-    lost_sites, lost_visits = lacking & lost.any(1), (lost & ~lacking[:, None]).ravel()
-    causes = [name for name, gap in site_gaps.items() if gap[lost_sites].any()]
-    causes += [name for name, gap in visit_gaps.items() if gap[lost_visits].any()]
-    text = f"Left out for missing values of {', '.join(dict.fromkeys(causes))}. "
-    text += named(
-        lost_sites,
-        detected.any(1),
-        lambda i: f"site {sites[i]} lacks {columns(site_gaps, i)}",
-        "site",
-    )
-    text += named(lost_visits, detected.ravel(), visit, "visit")
-    if len(emptied := np.flatnonzero(lost.any(1) & ~usable.any(1) & ~lacking)):
-        text += f"No visit remains at site {listing(sites[emptied])}. "
-    if count := int(detected.sum()):
-        text += "A detection was lost." if count == 1 else f"{count:,} detections were lost."
-    return text.strip()
-
-
-def prepare(
-    survey: Survey,
-    occupancy: str = "~ 1",
-    detection: str = "~ 1",
-    standardize: bool = True,
-    designs: tuple[Design, Design] | None = None,
-    *,
-    quiet: bool = False,
-) -> ModelData:
-    """Apply a formula for each submodel to a survey.
-
-    Formulas follow Wilkinson & Rogers (1973), as R spells them. A surveyed site or visit that
-    lacks a covariate of the model is left out, with one `DataWarning`.
-
-    Parameters
-    ----------
-    survey : Survey
-    occupancy, detection : str
-    standardize : bool
-        Centre and scale continuous covariates, as far as that leaves the model the same.
-    designs : (Design, Design), optional
-        Remembered designs for occupancy and detection. They take the place of the formulas and
-        of `standardize`; they gain new groups, but nothing else is learned or checked for rank.
-    quiet : bool
-        Give no warning about what is left out.
-
-    Returns
-    -------
-    ModelData
-
-    Examples
-    --------
-    >>> survey = Survey.from_arrays([[0, 1], [0, 0], [1, 1]], pd.DataFrame({"ele": [4, 6, 8]}))
-    >>> prepare(survey, "~ ele", "~ visit").occupancy_rows.values[:, 1]
-    array([-1.,  0.,  1.])
-    """
-    if not isinstance(survey, Survey):
-        raise SurveyError(f"Expected a Survey, not {type(survey).__name__}. See Survey.from_wide.")
-    if designs:
-        occupancy, detection = (design.formula for design in designs)
-    formulas = {"occupancy": occupancy, "detection": detection}
-    columns: dict[str, dict[str, pd.Series]] = {}
-    for submodel, formula in formulas.items():
-        with blaming(submodel, formula):
-            parsed = parse(formula)
-            names = parsed.variables
-            if any(node.text == "pi" for node in parsed.nodes) and "pi" in _covariates(survey):
-                raise FormulaError(
-                    "pi could be the number or the column. Write 3.14159265 or `pi`."
-                )
-            table = covariate_table(survey, submodel, names) if names else {}
-            columns[submodel] = {name: pd.Series(table[name].array, copy=False) for name in names}
-    site_gaps, visit_gaps = (
-        {name: np.asarray(pd.isna(column.array)) for name, column in found.items()}
-        for found in columns.values()
-    )
-
-    y = survey.y.to_numpy()
-    made = ~np.isnan(y)
-    usable = made.copy()
-    for gap in site_gaps.values():
-        usable[gap] = False
-    for gap in visit_gaps.values():
-        usable &= ~gap.reshape(y.shape)
-    cells = np.flatnonzero(usable)
-    left_out = len(cells) < np.count_nonzero(made)
-    if not len(cells):
-        cause = _report(y, usable, site_gaps, visit_gaps, survey) if left_out else "None was made."
-        raise SurveyError(f"No visit is left to fit. {cause}")
-    if left_out and not quiet:
-        warn(_report(y, usable, site_gaps, visit_gaps, survey), DataWarning)
-    counts = usable.sum(1)
-    sites = np.flatnonzero(counts)
-    visit_site, visit_column = np.arange(len(sites)).repeat(counts[sites]), cells % y.shape[1]
-
-    def name_site(i: int) -> str:
-        return f"site {survey.sites[sites[i]]}"
-
-    def name_visit(i: int) -> str:
-        return f"{name_site(visit_site[i])}, visit {survey.visits[visit_column[i]]}"
-
-    def build(i: int, submodel: str, at: Codes, name: Callable[[int], str]) -> tuple[Design, Rows]:
-        used = {key: c if len(c) == len(at) else c.iloc[at] for key, c in columns[submodel].items()}
-        if designs:
-            design = designs[i].with_groups(used, len(at))
-            return design, design.apply(used, len(at), name)
-        return Design.learn(submodel, formulas[submodel], standardize, used, len(at), name)
-
-    by_site, site_rows = build(0, "occupancy", sites, name_site)
-    by_visit, visit_rows = build(1, "detection", cells, name_visit)
-    seen = y.ravel()[cells].astype(np.int8)
-    return ModelData(
-        by_site, by_visit, sites, site_rows, visit_rows, visit_site, visit_column, seen
-    )
+        return [title, *(block for design in self.designs.values() for block in design._blocks())]

@@ -16,7 +16,7 @@ from occuprior.display import Block
 from occuprior.errors import OccupriorError, PriorError, SurveyError
 from occuprior.explorer.uploads import ELSEWHERE, read_options, read_upload
 from occuprior.explorer.views import estimates, plot_estimates
-from occuprior.model import OccupancyModel
+from occuprior.models import OccupancyModel
 from occuprior.priors import resolve
 from occuprior.survey import Survey, read_survey, simulate
 

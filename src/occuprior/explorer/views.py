@@ -5,13 +5,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from occuprior.errors import OccupriorError
+from occuprior.models import MLE, Fit
 from occuprior.plots.estimates import NAMES
 from occuprior.plots.sensitivity import Posteriors, plot_posteriors
 from occuprior.plots.style import new_figure
 from occuprior.priors import Prior
-from occuprior.results.fit import Fit
-from occuprior.results.implied import EDGES, SYMBOLS, bin_masses
-from occuprior.results.mle import MLE
+from occuprior.priors.comparing import EDGES
+from occuprior.results.prior.implied import bin_masses
 
 _LEVEL = 0.95
 
@@ -49,7 +49,7 @@ def estimates(fit: Fit, mle: MLE) -> pd.DataFrame:
 def plot_estimates(fit: Fit, mle: MLE, truth: tuple[float, float] = (np.nan, np.nan)) -> Figure:
     """Draw `estimates` under the two distributions. `truth` is (ψ, p) of a simulated survey."""
     table, panels = estimates(fit, mle), {}
-    draws = fit.draws.mean_psi, fit.draws.mean_p
+    draws = fit.draws.mean("occupancy"), fit.draws.mean("detection")
     for (submodel, symbol), drawn, true in zip(SYMBOLS.items(), draws, truth, strict=True):
         masses = np.diff(_prior(fit, submodel).cdf(EDGES, "probability")), bin_masses(drawn)
         rows = table.loc[NAMES[symbol]].rename(columns={"estimate": "median"})

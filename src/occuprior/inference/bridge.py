@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
+from occuprior.arrays import Array
 from occuprior.inference.importance import guarded, propose
 from occuprior.inference.mixture import Mixture, fit_evenly
 from occuprior.inference.space import Space
-from occuprior.inference.weights import Array
 
 _BATCH = 2000
 

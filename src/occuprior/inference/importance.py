@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from occuprior.arrays import Array, log_sum
 from occuprior.inference.mixture import Mixture, fit_mixture
 from occuprior.inference.space import Space
 from occuprior.inference.weights import (
-    Array,
     effective_size,
-    log_sum,
     normalised,
     power_for,
     resample,

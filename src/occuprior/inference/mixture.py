@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
-from occuprior.inference.weights import Array, log_sum, normalised
+from occuprior.arrays import Array, log_sum
+from occuprior.inference.weights import normalised
 
 MOST_COMPONENTS = 16
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from occuprior.arrays import Array, log_sum
 from occuprior.inference.mixture import Mixture, light_tails
 from occuprior.inference.optimiser import Objective, climb, distinct, information
 from occuprior.inference.space import Space
-from occuprior.inference.weights import Array, log_sum, normalised
+from occuprior.inference.weights import normalised
 
 
 def _log_posterior(space: Space) -> Objective:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from occuprior.arrays import Array
 from occuprior.inference.mixture import Mixture, times
 from occuprior.inference.space import Space
-from occuprior.inference.weights import Array
 
 
 def rescaled(space: Space, u: Array, rng: np.random.Generator) -> tuple[Array, Array]:

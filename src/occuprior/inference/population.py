@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from occuprior.arrays import Array, log_sum
 from occuprior.inference.bridge import bridge
 from occuprior.inference.importance import (
     Chain,
@@ -19,7 +20,7 @@ from occuprior.inference.moves import Particles
 from occuprior.inference.scouts import find_missed_mass
 from occuprior.inference.space import Space
 from occuprior.inference.tempering import temper, trail
-from occuprior.inference.weights import Array, effective_size, log_sum
+from occuprior.inference.weights import effective_size
 from occuprior.progress import Report, portion
 
 MOST_EFFECTS = 50  # random effects for which importance sampling can still work

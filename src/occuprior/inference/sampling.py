@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from occuprior.arrays import Array
 from occuprior.errors import OccupriorError
 from occuprior.inference.diagnostics import diagnose
 from occuprior.inference.nuts import run_nuts, settings
 from occuprior.inference.population import MOST_EFFECTS, pooled_evidence, run_population
 from occuprior.inference.space import Space
-from occuprior.inference.weights import Array
 from occuprior.progress import Report
 
 METHODS = ("auto", "population", "nuts")

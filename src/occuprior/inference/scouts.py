@@ -8,11 +8,11 @@ way from the prior.
 
 import numpy as np
 
+from occuprior.arrays import Array
 from occuprior.inference.mixture import Mixture, fit_evenly
 from occuprior.inference.moves import Particles
 from occuprior.inference.space import Space
 from occuprior.inference.tempering import temper
-from occuprior.inference.weights import Array
 
 RARE = 30  # times less often than the posterior, for the proposal to be said to miss a place
 NEGLIGIBLE = 0.005  # of the posterior

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
+from occuprior.arrays import Array, log_sum
 from occuprior.errors import OccupriorError
 from occuprior.inference.mixture import Mixture, fit_mixture
 from occuprior.inference.moves import Particles
-from occuprior.inference.weights import Array, effective_size, log_sum, normalised, resample
+from occuprior.inference.weights import effective_size, normalised, resample
 from occuprior.progress import Report
 
 KEPT = 0.5  # effective share of the particles left by each rise in power

@@ -3,19 +3,13 @@
 import numpy as np
 from scipy.optimize import brentq
 
-type Array = np.ndarray
+from occuprior.arrays import Array
 
 
 def normalised(log_weights: Array) -> Array:
     """Return weights that sum to 1 along the first axis."""
     weights = np.exp(log_weights - log_weights.max(axis=0))
     return weights / weights.sum(axis=0)
-
-
-def log_sum(log_terms: Array) -> Array:
-    """Return log Σ exp along the first axis. SciPy's is five times slower on small arrays."""
-    top = log_terms.max(axis=0)
-    return top + np.log(np.exp(log_terms - top).sum(axis=0))
 
 
 def effective_size(weights: Array) -> float:

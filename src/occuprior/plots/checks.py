@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 
 from occuprior.plots.style import COLOURS, GREY, axes, name_levels, panels, plain
 
-_STATISTICS = {"MacKenzie-Bailey": "log χ²", "serial correlation": "correlation"}
-
 
 def plot_checks(found: pd.DataFrame, table: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """Draw a panel for each row of `table`, from draws in columns (check, side) of `found`."""
-    figure, grid = panels(ax, 2, 2, (7, 6.8))
-    for panel, (name, row) in zip(grid, table.iterrows(), strict=True):
+    figure, grid = panels(ax, rows := -(-len(table) // 2), 2, (7, 3.4 * rows))
+    for spare in grid[len(table) :]:
+        spare.remove()
+    for panel, (name, row) in zip(grid, table.iterrows(), strict=False):
         observed, replicated = found[name].to_numpy().T
         verdict = row["diagnosis"].partition(":")[0]
         colour = {"passes": COLOURS[0], "fails": COLOURS[1]}.get(verdict, GREY)
@@ -24,7 +24,7 @@ def plot_checks(found: pd.DataFrame, table: pd.DataFrame, ax: Axes | None = None
         margin = 0.05 * (high - low) if high - low > 1e-9 else 1
         ends = low - margin, high + margin
         panel.plot(ends, ends, color="black", lw=0.8)
-        statistic = _STATISTICS.get(str(name), "distance")
+        statistic = row["statistic"]
         panel.set(
             xlim=ends, ylim=ends, xlabel=f"Observed {statistic}", ylabel=f"Replicated {statistic}"
         )

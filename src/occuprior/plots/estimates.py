@@ -17,12 +17,6 @@ from matplotlib.ticker import MaxNLocator
 from occuprior.errors import OccupriorError, listing
 from occuprior.plots.style import COLOURS, GREY, axes, name_levels, panels, plain
 
-NAMES = {
-    "psi": "Occupancy, ψ",
-    "p": "Detection, p",
-    "z": "P(occupied | history)",
-    "p_star": "P(at least one detection)",
-}
 _MOST_NAMED = 40  # rows that can each have a label
 _MOST_CURVES = 21
 _MOST_MAPS = 16
@@ -44,6 +38,22 @@ def _pairs(values: Mapping[Any, Any]) -> str:
 
 def _centre(table: pd.DataFrame) -> pd.Series:
     return table.iloc[:, 0]  # the posterior mean, or the estimate
+
+
+def _name(result: Any) -> str:
+    return plain(result.attrs.get("label", result.attrs["quantity"]))
+
+
+def _highest(result: Any) -> float | None:
+    """Return where the axis of a probability ends, or None for a rate."""
+    return 1.0 if result.attrs.get("highest", 1) == 1 else None
+
+
+def _span_values(ax: Axes, table: pd.DataFrame) -> None:
+    if _highest(table):
+        ax.set_ylim(-0.01, 1.01)
+    else:
+        ax.set_ylim(bottom=0)
 
 
 def _label(name: str, table: Any) -> str:
@@ -102,21 +112,23 @@ def plot_coefficients(table: pd.DataFrame, name: str, ax: Axes | None = None) ->
     labels = [f"{submodel}: {plain(term)}" for submodel, term in table.index]
     figure, ax = _intervals(table, labels, name, ax)
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    ax.axhline((table.index.get_level_values(0) == "occupancy").sum() - 0.5, color="0.85", lw=0.8)
+    for first in np.flatnonzero(~table.index.get_level_values(0).duplicated())[1:]:
+        ax.axhline(first - 0.5, color="0.85", lw=0.8)
     return figure
 
 
-def plot_probabilities(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
-    """Draw mean ψ and mean p."""
-    figure, ax = _intervals(table, [NAMES[key] for key in table.index], "Mean probability", ax)
-    ax.set_xlim(0, 1)
+def plot_means(table: pd.DataFrame, probabilities: bool, ax: Axes | None = None) -> Figure:
+    """Draw the mean of each submodel, by its label."""
+    name = "Mean probability" if probabilities else "Mean"
+    figure, ax = _intervals(table, list(map(plain, table.index)), name, ax)
+    ax.set_xlim(0, 1 if probabilities else None)
     return figure
 
 
 def plot_contrast(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """Draw differences indexed by (from, to)."""
     labels = [f"{_text(first)} → {_text(second)}" for first, second in table.index]
-    name = f"Change in {NAMES[table.attrs['quantity']].lower()}"
+    name = f"Change in {_name(table).lower()}"
     figure, ax = _intervals(table, labels, name, ax)
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.set_ylabel(plain(table.attrs["covariate"]))
@@ -189,8 +201,9 @@ def plot_effect(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
     else:
         outside = table[_extrapolated(table)]
         _cross_out(ax, outside.index.get_level_values(0), _centre(outside), 11 if dots else 5)
-    name = _label(NAMES[table.attrs["quantity"]], table)
-    ax.set(xlabel=plain(first), ylabel=name, ylim=(-0.01, 1.01))
+    name = _label(_name(table), table)
+    ax.set(xlabel=plain(first), ylabel=name)
+    _span_values(ax, table)
     if others or _extrapolated(table).any():
         ax.legend(frameon=False)
     _note_held(ax, table)
@@ -210,7 +223,8 @@ def _ranked(table: pd.DataFrame, name: str, ax: Axes | None) -> Figure:
         _cross_out(ax, ranks[outside] + 1, _centre(shown)[outside], 6, COLOURS[1])
         _legend_above(ax)
     unit = "Sites" if table.index.name == "site" else "Rows"
-    ax.set(xlabel=f"{unit}, from lowest to highest", ylabel=name, ylim=(-0.01, 1.01))
+    ax.set(xlabel=f"{unit}, from lowest to highest", ylabel=name)
+    _span_values(ax, table)
     return figure
 
 
@@ -240,7 +254,9 @@ def _maps(grid: xr.Dataset, show: str | None, ax: Axes | None) -> Figure:
     rows = -(-count // columns)
     size = (3 + 3 * columns, 2 + 2.5 * rows)
     figure, grid_axes = panels(ax, rows, columns, size, sharex=True, sharey=True)
-    top = float(layer.fillna(0).max()) if show in ("sd", "se") else 1
+    top = _highest(grid)
+    if top is None or show in ("sd", "se"):
+        top = float(layer.where(np.isfinite(layer), 0).max())
     ticks = [layer[dim].values for dim in (along, up)]
     x, y = (v if v.dtype.kind in "iufM" else list(map(plain, v)) for v in ticks)
     for panel, where in zip(grid_axes, np.ndindex(layer.shape[:-2]), strict=False):
@@ -257,7 +273,7 @@ def _maps(grid: xr.Dataset, show: str | None, ax: Axes | None) -> Figure:
         grid_axes[count - 1].legend(
             handles=[key], loc="upper right", bbox_to_anchor=(1, -0.15), frameon=False
         )
-    figure.colorbar(mesh, ax=grid_axes[:count], label=f"{NAMES[grid.attrs['quantity']]} ({show})")
+    figure.colorbar(mesh, ax=grid_axes[:count], label=f"{_name(grid)} ({show})")
     return figure
 
 
@@ -265,7 +281,7 @@ def plot_predictions(result: Any, show: str | None = None, ax: Axes | None = Non
     """Draw a grid as a map, a few rows by name, and many rows in rank order."""
     if isinstance(result, xr.DataArray):
         raise OccupriorError("Only summaries can be drawn. Leave draws= out.")
-    name = NAMES[result.attrs["quantity"]]
+    name = _name(result)
     if isinstance(result, xr.Dataset):
         if sum(size > 1 for size in result.sizes.values()) > 1:
             return _maps(result, show, ax)
@@ -277,7 +293,8 @@ def plot_predictions(result: Any, show: str | None = None, ax: Axes | None = Non
     bare = "lower" not in result
     table = result.assign(lower=np.nan, upper=np.nan) if bare else result
     figure, ax = _intervals(table, list(map(_text, table.index)), name, ax)
-    ax.set(xlim=(0, 1), ylabel=", ".join(plain(n) for n in table.index.names if n is not None))
+    ax.set_xlim(0, _highest(result))
+    ax.set_ylabel(", ".join(plain(name) for name in table.index.names if name is not None))
     if bare:
         ax.set_xlabel(name)
     return figure

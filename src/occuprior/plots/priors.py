@@ -1,6 +1,6 @@
 """Priors on the probability scale."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import cast
 
 import numpy as np
@@ -77,8 +77,18 @@ def add_key(grid: Sequence[Axes]) -> None:
     grid[0].set_title("\n".join(" " * lines), loc="right", fontsize=11)
 
 
-def plot_prior_masses(masses: pd.DataFrame, ax: Axes | None = None) -> Figure:
-    """Draw a panel for each column, which holds a prior's mass in equal bins from 0 to 1."""
+def mark_rates(ax: Axes) -> None:
+    """Label an axis from 0 to 1 on which a rate r stands at r / (1 + r)."""
+    ax.set_xticks([0, 0.2, 0.5, 0.8, 1], ["0", "0.25", "1", "4", "∞"])
+
+
+def plot_prior_masses(
+    masses: pd.DataFrame, ax: Axes | None = None, rates: Collection[str] = ()
+) -> Figure:
+    """Draw a panel for each column, which holds a prior's mass in equal bins from 0 to 1.
+
+    The columns named in `rates` are those of r / (1 + r).
+    """
     bins, count = masses.shape
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
     rows = -(-count // columns)
@@ -91,6 +101,9 @@ def plot_prior_masses(masses: pd.DataFrame, ax: Axes | None = None) -> Figure:
         panel.set(xlim=(-0.02, 1.02), ylim=(0, 1.05 * top * bins), xticks=[0, 0.5, 1])
         panel.set_title(plain(label), fontsize=10)
         panel.set_xlabel("Probability" if i + columns >= count else "")
+        if label in rates:
+            mark_rates(panel)
+            panel.set_xlabel("Rate")
         panel.set_ylabel("" if i % columns else "Prior density")
     for panel in grid[count:]:
         panel.remove()

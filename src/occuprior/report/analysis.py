@@ -9,13 +9,11 @@ from typing import Any
 from occuprior.design import prepare
 from occuprior.errors import DataWarning, OccupriorError, warn
 from occuprior.inference.sampling import MOST_FOR_POPULATION
-from occuprior.model import OccupancyModel
+from occuprior.models import MLE, Fit, OccupancyModel
 from occuprior.priors import Prior
-from occuprior.results.fit import Fit
-from occuprior.results.implied import by_label, warn_about_mass
-from occuprior.results.mle import MLE
-from occuprior.results.parameters import variables
-from occuprior.studies.sensitivity import PriorSensitivity, prior_sensitivity
+from occuprior.priors.comparing import by_label
+from occuprior.results.prior.implied import warn_about_mass
+from occuprior.studies.sensitivity.study import PriorSensitivity, prior_sensitivity
 
 #: A prior of each kind that the verdict tells apart. The study adds the Logistic as its reference.
 GRID = ("normal(0, 1)", "normal(0, 2)", "normal(0, 10)", "normal(0, 100)")

@@ -11,9 +11,9 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from occuprior.formula.parsing import parse
-from occuprior.model import OccupancyModel
+from occuprior.models import OccupancyModel
 from occuprior.report.text import printable
-from occuprior.results.conditions import Conditions
+from occuprior.results.predict.conditions import Conditions
 
 MOST_LEVELS = 40  # along an axis
 MOST_CURVES = 7  # one for each colour

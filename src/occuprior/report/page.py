@@ -11,10 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from occuprior import __version__
 from occuprior.arguments import settle_seed
-from occuprior.design.assignment import SUBMODELS
 from occuprior.errors import OccupriorError, OccupriorWarning, listing
 from occuprior.files import check_writable, write_file
-from occuprior.model import OccupancyModel
+from occuprior.models import Fit, OccupancyModel
 from occuprior.report import figures, output, text
 from occuprior.report.analysis import (
     Analysis,
@@ -23,11 +22,9 @@ from occuprior.report.analysis import (
     recording,
 )
 from occuprior.report.figures import picture
-from occuprior.results.fit import Fit
 from occuprior.results.methods import methods_text
-from occuprior.results.parameters import design_of
-from occuprior.studies.sensitivity import UNTRIED, PriorSensitivity
-from occuprior.studies.sensitivity_methods import study_sentences
+from occuprior.studies.sensitivity.methods import study_sentences
+from occuprior.studies.sensitivity.study import UNTRIED, PriorSensitivity
 
 MOST_EFFECTS = 12  # figures for each submodel
 MOST_SLOPES = 6
@@ -162,7 +159,7 @@ def _data(found: Analysis) -> dict[str, Any]:
 
 def _contents(found: Analysis) -> dict[str, Any]:
     fit, model = found.fit, found.fit.model
-    designs = {name: design_of(model.data, name) for name in SUBMODELS}
+    designs = {name: model.data.designs[name] for name in SUBMODELS}
     checks = fit.check(seed=found.seed)
     checks["verdict"] = checks["diagnosis"].str.partition(":")[0]
     return {

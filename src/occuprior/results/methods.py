@@ -1,22 +1,19 @@
 """A paragraph for the methods section of a manuscript, and its references."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from occuprior import __version__
 from occuprior.design import ModelData
-from occuprior.design.assignment import SUBMODELS, parameter_names
+from occuprior.design.assignment import parameter_names
 from occuprior.priors import Beta, Prior
-from occuprior.results.parameters import design_of
+from occuprior.results.posterior import Posterior, software
+from occuprior.results.prior.conflict import prior_conflicts
 from occuprior.results.references import cited_in
-
-if TYPE_CHECKING:
-    from occuprior.model import OccupancyModel
-    from occuprior.results.fit import Fit
+from occuprior.results.units import link_names
+from occuprior.specification import Specification
+from occuprior.wording import counted, joined, plural
 
 #: How the posterior was sampled, by the `route` that a fit records.
 ROUTES = {
@@ -33,26 +30,6 @@ ROUTES = {
     "nuts": "the No-U-Turn Sampler (Hoffman & Gelman 2014)",
 }
 _UNKNOWN_ROUTE = "a population Monte Carlo method"  # true of every route but NUTS
-_SYMBOLS = {"occupancy": "ψ", "detection": "p"}
-
-
-def software(method: str) -> dict[str, str]:
-    """Return the versions that a fit records, as attributes of its posterior."""
-    names = ["pymc", "arviz"] + ["nutpie"] * (method == "nuts")
-    return {"occuprior_version": __version__} | {f"{n}_version": _version(n) for n in names}
-
-
-_version = cache(version)
-
-
-def joined(items: Iterable[str]) -> str:
-    """Join one or more items as in a sentence."""
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _rescaling(data: ModelData, submodel: str) -> Iterator[str]:
@@ -61,8 +38,8 @@ def _rescaling(data: ModelData, submodel: str) -> Iterator[str]:
     A centre and a scale are called a mean and an SD only if the rows show that they are. They are
     not for a covariate with two values, nor if the design was learnt on another survey.
     """
-    design = design_of(data, submodel)
-    columns = dict(zip(design.terms, data.rows(submodel).values.T, strict=True))
+    design = data.designs[submodel]
+    columns = dict(zip(design.terms, data.rows[submodel].values.T, strict=True))
     for name, centre, scale, uncentred in design.scaling.itertuples():
         x = columns.get(name, np.full(2, np.nan))
         if np.allclose(x * (1 - x), 0):
@@ -76,27 +53,34 @@ def _rescaling(data: ModelData, submodel: str) -> Iterator[str]:
         yield f"{text}, without centring it in {uncentred}" if centre and uncentred else text
 
 
-def _model(model: "OccupancyModel") -> Iterator[str]:
-    data, y = model.data, model.survey.y.values
+def _model(model: Specification) -> Iterator[str]:
+    family, data, y = model.family, model.data, model.survey.y.values
+    source = f" ({family.citation})" if family.citation else ""
+    article = "an" if family.title[0].lower() in "aeiou" else "a"
     depth = np.bincount(data.visit_site)
     each = f"{depth.min()} to {depth.max()}" if np.ptp(depth) else f"{depth[0]}"
     yield (
-        "We fitted a single-season occupancy model (MacKenzie et al. 2002) to "
-        f"{_count(len(data.y), 'visit')} at {_count(len(data.sites), 'site')} ({each} per site), "
-        f"with a detection at {_count(len(np.unique(data.visit_site[data.y == 1])), 'site')}."
+        f"We fitted {article} {family.title}{source} to "
+        f"{counted(len(data.y), 'visit')} at {counted(len(data.sites), 'site')} ({each} per site), "
+        f"with a detection at {counted(len(np.unique(data.visit_site[data.y == 1])), 'site')}."
     )
     if lost := int((~np.isnan(y)).sum()) - len(data.y):
         sites = int((~np.isnan(y)).any(axis=1).sum()) - len(data.sites)
         missed = int((y == 1).sum() - data.y.sum())
         yield (
-            f"We left out {_count(lost, 'visit')} with missing covariates, which removed "
-            f"{_count(sites, 'site')} and {_count(missed, 'detection')}."
+            f"We left out {counted(lost, 'visit')} with missing covariates, which removed "
+            f"{counted(sites, 'site')} and {counted(missed, 'detection')}."
         )
-    for name in SUBMODELS:
-        design, symbol = design_of(data, name), _SYMBOLS[name]
+    for name, submodel in data.submodels.items():
+        design, symbol, link = data.designs[name], submodel.letter, submodel.link
+        subject = (
+            f"probability of {submodel.words}"
+            if link.is_probability
+            else f"expected {submodel.words}"
+        )
         formula = design.formula.strip().removeprefix("~").strip()
         if not design.variables:
-            yield f"The probability of {name} ({symbol}) was constant."
+            yield f"The {subject} ({symbol}) was constant."
             continue
         details = [
             f"reference level of {factor}: {levels[0]}"
@@ -106,15 +90,15 @@ def _model(model: "OccupancyModel") -> Iterator[str]:
         ]
         details += [
             f"normally distributed random intercepts for {len(np.unique(codes)):,} levels of {g}"
-            for g, codes in zip(design.random, data.rows(name).groups.T, strict=True)
+            for g, codes in zip(design.random, data.rows[name].groups.T, strict=True)
         ]
         detail = f" ({'; '.join(details)})" if details else ""
-        yield f"The probability of {name} followed logit({symbol}) ~ {formula}{detail}."
+        yield f"The {subject} followed {link.name}({symbol}) ~ {formula}{detail}."
         if changes := list(_rescaling(data, name)):
             products = any(mark in term for term in design.terms for mark in ":^*")
             opening = "Before forming its powers and products" if products else "In it"
             yield f"{opening} we {joined(changes)}."
-    designs = [design_of(data, name) for name in SUBMODELS]
+    designs = data.designs.values()
     if any(not design.standardize and not design.intercepts.all() for design in designs):
         yield "Covariates were not standardised, unless a formula says so."
 
@@ -127,27 +111,28 @@ def prior_text(prior: Prior, is_sd: bool = False) -> str:
     text = f"{family}({numbers})"
     if isinstance(prior, Beta):
         text += " on the inverse logit"
-    return text + " truncated at zero" * is_sd
+    return f"{text} truncated at zero" if is_sd else text
 
 
-def _priors(model: "OccupancyModel") -> str:
+def _priors(model: Specification) -> str:
     uses: dict[tuple[str, str | None], list[str]] = {}
-    for name in SUBMODELS:
-        assigned, design = model.submodel_priors[name], design_of(model.data, name)
+    for name, design in model.data.designs.items():
         terms: dict[tuple[str, str | None], list[str]] = {}
-        priors = (*assigned.coefficients, *assigned.scales)
+        priors = model.submodel_priors[name].all
         for j, (term, prior) in enumerate(zip(parameter_names(design), priors, strict=True)):
             key = prior_text(prior, j >= len(design.terms)), prior.source
             terms.setdefault(key, []).append(term)
         for key, found in terms.items():
-            noun = "parameter" + "s" * (len(found) > 1)
+            noun = plural(len(found), "parameter")
             what = "intercept" if found == ["Intercept"] else f"{noun} {joined(found)}"
             uses.setdefault(key, []).append(f"the {name} {what}")
     clauses = (
         f"{text} for {' and '.join(targets)} ({source or 'our own choice'})"
         for (text, source), targets in uses.items()
     )
-    return f"Priors were independent and on the logit scale: {'; '.join(clauses)}."
+    return (
+        f"Priors were independent and on the {link_names(model.data)} scale: {'; '.join(clauses)}."
+    )
 
 
 def _nuts_settings(attrs: Mapping[Any, Any]) -> Iterator[str]:
@@ -161,7 +146,7 @@ def _nuts_settings(attrs: Mapping[Any, Any]) -> Iterator[str]:
         )
 
 
-def _sampling(fit: "Fit") -> Iterator[str]:
+def _sampling(fit: Posterior) -> Iterator[str]:
     posterior, nuts = fit.idata["posterior"], fit.method == "nuts"
     attrs = software(fit.method) | dict(posterior.attrs)
     sampler = ROUTES.get(attrs.get("route", fit.method), _UNKNOWN_ROUTE)
@@ -170,7 +155,7 @@ def _sampling(fit: "Fit") -> Iterator[str]:
     yield (
         f"We sampled the posterior with {sampler}, in occuprior {attrs['occuprior_version']} on "
         f"PyMC {attrs['pymc_version']} (Abril-Pla et al. 2023), keeping "
-        f"{_count(posterior.sizes['chain'], 'chain' if nuts else 'set')} of "
+        f"{counted(posterior.sizes['chain'], 'chain' if nuts else 'set')} of "
         f"{posterior.sizes['draw']:,} draws (seed {fit.seed})."
     )
     if nuts:
@@ -180,9 +165,9 @@ def _sampling(fit: "Fit") -> Iterator[str]:
     found = [] if np.isnan(r_hat) else [f"the largest rank-normalised R-hat was {r_hat:.3f}"]
     found += [f"the smallest bulk and tail effective sample sizes were {bulk:,.0f} and {tail:,.0f}"]
     yield f"Among the parameters with these priors, {' and '.join(found)} (Vehtari et al. 2021)."
-    if nuts and (stats := fit.idata.children.get("sample_stats")) is not None:
+    if nuts and "sample_stats" in fit.idata.children:
         # With thinning, a kept draw is marked if any transition on the way to it diverged.
-        count = int(stats["diverging"].sum())
+        count = fit.divergences
         yield (
             f"A divergent transition preceded {count:,} of the draws that we kept."
             if count
@@ -190,12 +175,14 @@ def _sampling(fit: "Fit") -> Iterator[str]:
         )
     if fit.problems:
         yield f"[Not all diagnostics passed. {' '.join(fit.problems)}]"
-    if fit.prior_conflicts:
-        yield f"[{' '.join(fit.prior_conflicts)}]"
+    if conflicts := prior_conflicts(fit):
+        yield f"[{' '.join(conflicts)}]"
 
 
-def methods_text(fit: "Fit", *more: str) -> str:
+def methods_text(fit: Posterior, *more: str) -> str:
     """Do the work of `Fit.methods_text`, with any further paragraphs before the references."""
     first = " ".join([*_model(fit.model), _priors(fit.model), *_sampling(fit), *fit.model.notes])
     text = "\n\n".join([first, *more])
-    return "\n\n".join([text, "References", *cited_in(text)])
+    family = fit.model.family
+    own = {family.citation: family.reference} if family.citation and family.reference else {}
+    return "\n\n".join([text, "References", *cited_in(text, own)])

@@ -1,6 +1,7 @@
 """The works that a methods text may cite."""
 
 import re
+from collections.abc import Mapping
 
 #: Each work in full, by its authors and year as the text gives them.
 REFERENCES = {
@@ -32,11 +33,6 @@ REFERENCES = {
         "Hoffman, M. D. & Gelman, A. (2014). The No-U-Turn Sampler: adaptively setting path "
         "lengths in Hamiltonian Monte Carlo. Journal of Machine Learning Research 15:1593–1623."
     ),
-    "MacKenzie et al. 2002": (
-        "MacKenzie, D. I., Nichols, J. D., Lachman, G. B., Droege, S., Royle, J. A. & Langtimm, "
-        "C. A. (2002). Estimating site occupancy rates when detection probabilities are less than "
-        "one. Ecology 83:2248–2255."
-    ),
     "Northrup & Gerber 2018": (
         "Northrup, J. M. & Gerber, B. D. (2018). A comment on priors for Bayesian occupancy "
         "models. PLOS ONE 13:e0192819. doi:10.1371/journal.pone.0192819"
@@ -49,7 +45,7 @@ REFERENCES = {
 }
 
 
-def cited_in(text: str) -> list[str]:
+def cited_in(text: str, more: Mapping[str, str]) -> list[str]:
     """Return in full, and in alphabetical order, the known works that a text cites."""
     plain = re.sub(r" \((\d{4})\)", r" \1", text)
-    return [REFERENCES[key] for key in sorted(REFERENCES) if key in plain]
+    return [full for key, full in sorted({**REFERENCES, **more}.items()) if key in plain]

@@ -1,14 +1,30 @@
-"""Summaries of many rows of draws, made a few rows at a time."""
+"""Summaries of draws, and of many rows of them made a few rows at a time."""
 
 from collections.abc import Callable
+from numbers import Real
 
 import numpy as np
 
-from occuprior.results.draws import Array, interval_levels, pieces
+from occuprior.arrays import Array, pieces
+from occuprior.errors import OccupriorError
 from occuprior.threads import one_thread, quiet_blas, split
 
 COLUMNS = ("mean", "sd", "lower", "median", "upper")
 CACHED = 120_000  # numbers in a piece that stays in the processor's cache
+
+
+def interval_levels(level: float) -> tuple[float, float, float]:
+    """Return the quantile levels of an equal-tailed interval, with the median between them."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise OccupriorError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return (1 - level) / 2, 0.5, (1 + level) / 2
+
+
+def summarise(draws: Array, level: float = 0.95) -> dict[str, Array]:
+    """Return mean, sd, lower, median and upper along the first axis."""
+    lower, median, upper = np.quantile(draws, interval_levels(level), axis=0)
+    mean, sd = draws.mean(axis=0), draws.std(axis=0, ddof=min(1, len(draws) - 1))
+    return {"mean": mean, "sd": sd, "lower": lower, "median": median, "upper": upper}
 
 
 def in_pieces(work: Callable[[slice], object], size: int, draws: int, cells: int = CACHED) -> None:
@@ -37,14 +53,14 @@ def _neighbours(values: Array, low: int, middle: int, high: int) -> list[tuple[A
     return [
         (values[:, : low + 1].max(axis=1), values[:, low + 1]),
         (values[:, middle], values[:, middle + 1 : high].min(axis=1)),
-        (values[:, high], values[:, high + 1 :].min(axis=1, initial=1.0)),
+        (values[:, high], values[:, high + 1 :].min(axis=1, initial=np.finfo(float).max)),
     ]
 
 
 def summarise_rows(
     draw: Callable[[slice], Array], size: int, draws: int, level: float, cells: int = CACHED
 ) -> Array:
-    """Return `COLUMNS` by row for probabilities that `draw` gives as a new (row, draw) array.
+    """Return `COLUMNS` by row for the values that `draw` gives as a new (row, draw) array.
 
     The numbers are those of `summarise`, but draws × rows are never held.
     """

@@ -1,10 +1,13 @@
 """Coefficients on the model's scale, or in the covariates' own units."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import block_diag
 
-from occuprior.design import ModelData
+from occuprior.design import ModelData, Submodel
 from occuprior.errors import OccupriorError
+from occuprior.wording import joined
 
 
 def to_units(data: ModelData, units: str) -> np.ndarray | None:
@@ -13,10 +16,27 @@ def to_units(data: ModelData, units: str) -> np.ndarray | None:
         raise OccupriorError(f"units must be 'model' or 'original', not {units!r}.")
     if units == "model":
         return None
-    designs = data.occupancy, data.detection
+    designs = data.designs.values()
     return block_diag(*(part for d in designs for part in (d.to_original, np.eye(len(d.random)))))
 
 
+def link_names(data: ModelData) -> str:
+    """Return "logit", or "log or logit" for a model that has both links."""
+    return joined(dict.fromkeys(each.link.name for each in data.submodels.values()), "or")
+
+
 def axis_name(data: ModelData, units: str) -> str:
-    scaled = units == "model" and len(data.occupancy.scaling) + len(data.detection.scaling)
-    return "Standardised logit coefficient" if scaled else "Logit coefficient"
+    scaled = units == "model" and any(len(design.scaling) for design in data.designs.values())
+    name = f"{link_names(data)} coefficient"
+    return f"Standardised {name}" if scaled else name.capitalize()
+
+
+def quantity(submodel: Submodel) -> dict[str, Any]:
+    """Return the attributes that tell a figure what a table holds. NetCDF can store them."""
+    highest = 1.0 if submodel.link.is_probability else np.inf
+    return {"quantity": submodel.symbol, "label": submodel.label, "highest": highest}
+
+
+def probability(symbol: str, label: str) -> dict[str, Any]:
+    """Return `quantity` for a probability that is derived from the submodels."""
+    return {"quantity": symbol, "label": label, "highest": 1.0}

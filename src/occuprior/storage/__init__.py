@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from occuprior.storage.kinds import HOME
 from occuprior.storage.reading import Reader
 from occuprior.storage.writing import Writer
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 8 * 10**9  # once unpacked
 _PACKAGES = ("pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas", "xarray")
 
@@ -48,7 +49,7 @@ def save(result: Any, path: str | os.PathLike[str], *, overwrite: bool = False) 
 
     Parameters
     ----------
-    result : Fit, MLE, OccupancyModel, study or dict
+    result : Fit, MLE, Model, study or dict
     path : str or Path
         An earlier saved result is replaced once the new one is complete.
     overwrite : bool
@@ -59,8 +60,8 @@ def save(result: Any, path: str | os.PathLike[str], *, overwrite: bool = False) 
     >>> import tempfile, occuprior as op
     >>> fit = op.OccupancyModel(op.simulate(50, 4, psi=0.6, p=0.4, seed=1)).fit(seed=1)
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     save(fit, f"{folder}/fit.nc")
-    ...     load(f"{folder}/fit.nc").predict().equals(fit.predict())
+    ...     op.save(fit, f"{folder}/fit.nc")
+    ...     op.load(f"{folder}/fit.nc").predict().equals(fit.predict())
     True
     """
     check_writable(path, SAVED_RESULT, overwrite)
@@ -83,7 +84,23 @@ def save(result: Any, path: str | os.PathLike[str], *, overwrite: bool = False) 
     write_file(path, content, SAVED_RESULT, overwrite)
 
 
-def _read(path: Path) -> Any:
+class Saved:
+    """Gives `save` to a study that is among `kinds.CLASSES`."""
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one NetCDF file that `occuprior.load` reads back and ArviZ opens.
+
+        Parameters
+        ----------
+        path : str or Path
+            An earlier saved result is replaced once the new one is complete.
+        overwrite : bool
+            Replace any other file too.
+        """
+        save(self, path, overwrite=overwrite)
+
+
+def _read(path: Path, classes: Mapping[str, type]) -> Any:
     with xr.open_datatree(path, engine="h5netcdf", create_default_indexes=False) as tree:
         if "occuprior_format" not in tree.attrs:
             raise OccupriorError("it is a NetCDF file that occuprior did not write.")
@@ -99,16 +116,16 @@ def _read(path: Path) -> Any:
     if zlib.crc32(contents.encode()) != tree.attrs["occuprior_checksum"]:
         raise ValueError("its contents do not match their checksum")
     parsed = json.loads(contents)
-    return Reader(tree, parsed["objects"]).decode(parsed["root"])
+    return Reader(tree, parsed["objects"], classes).decode(parsed["root"])
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote. The file holds data only: no pickle, and no code is run from it."""
+def read(path: str | os.PathLike[str], classes: Mapping[str, type]) -> Any:
+    """Do the work of `occuprior.load`, given the class for each name in `kinds.CLASSES`."""
     file = file_path(path)
     if not file.is_file():
         raise OccupriorError(f"There is no file {path}.")
     try:
-        return _read(file)
+        return _read(file, classes)
     except OccupriorError as error:
         kind = PriorError if isinstance(error, PriorError) else OccupriorError
         raise kind(f"Cannot load {path}: {error}") from None

@@ -1,44 +1,60 @@
 """Rebuild what `Writer` described, from a fixed set of kinds."""
 
+from collections.abc import Mapping
 from dataclasses import fields
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from occuprior.design import Design, prepare
+from occuprior.design import Design, apply_formulas
 from occuprior.errors import OccupriorError, listing
-from occuprior.model import OccupancyModel
 from occuprior.priors import Prior
-from occuprior.results.fit import Fit
-from occuprior.results.parameters import design_of, variables
-from occuprior.storage.kinds import CLASSES, HOME
+from occuprior.specification import MODELS, Specification
+from occuprior.storage.kinds import HOME
+from occuprior.storage.writing import outline
 from occuprior.survey import Survey
 
+# Format 1 had one family, and did not name it.
+_FIRST_FAMILY = ["single_season", ["occupancy", "site", "logit"], ["detection", "visit", "logit"]]
 
-def _model(designs: list, survey: Survey, given: dict, in_force: dict) -> OccupancyModel:
+
+def _model_class(saved: list) -> type[Specification]:
+    name, *submodels = saved
+    if name not in MODELS:
+        raise OccupriorError(
+            f"its model is of the family {name!r:.80}, which is not defined. Define or import that "
+            "family and its op.Model first; if it is built in, upgrade occuprior."
+        )
+    if outline(MODELS[name].family) != saved:
+        then = listing(f"{each} (by {level}, {link} link)" for each, level, link in submodels)
+        raise OccupriorError(f"the family {name!r} has changed. Its submodels were {then}.")
+    return MODELS[name]
+
+
+def _model(family: list, saved: list, survey: Survey, given: dict, in_force: dict) -> Specification:
     """Rebuild a model, writing out as given any default prior that has changed since."""
-    occupancy, detection = map(Design.from_dict, designs)
-    data = prepare(survey, designs=(occupancy, detection), quiet=True)
-    model, pinned = OccupancyModel.from_data(survey, data, given), {}
+    cls, designs = (
+        _model_class(family),
+        {each["submodel"]: Design.from_dict(each) for each in saved},
+    )
+    data = apply_formulas(survey, cls.family.submodels, designs, quiet=True)
+    model, pinned = cls.from_data(survey, data, given), {}
     for name, now in model.submodel_priors.items():
         coefficients, scales = in_force[name]
-        keys = ["intercept" if flag else "slopes" for flag in design_of(data, name).intercepts]
+        keys = ["intercept" if flag else "slopes" for flag in designs[name].intercepts]
         keys += ["sd"] * len(scales)
-        pairs = zip((*coefficients, *scales), (*now.coefficients, *now.scales), strict=True)
-        for key, (saved, current) in zip(keys, pairs, strict=True):
-            if saved.to_dict() != current.to_dict():
-                pinned[f"{name}.{key}"] = saved
-    return OccupancyModel.from_data(survey, data, given | pinned) if pinned else model
+        for key, then, current in zip(keys, (*coefficients, *scales), now.all, strict=True):
+            if then.to_dict() != current.to_dict():
+                pinned[f"{name}.{key}"] = then
+    return cls.from_data(survey, data, given | pinned) if pinned else model
 
 
-def _record(kind: str, parts: dict[str, Any]) -> Any:
-    cls = getattr(import_module(f"occuprior.{CLASSES[kind]}"), kind)
+def _record(cls: type, parts: dict[str, Any]) -> Any:
     if unknown := sorted(parts.keys() - {field.name for field in fields(cls)}):
         raise OccupriorError(
-            f"a newer version saved its {kind}, with {listing(unknown)}. Upgrade occuprior."
+            f"a newer version saved its {cls.__name__}, with {listing(unknown)}. Upgrade occuprior."
         )
     return cls(**parts)
 
@@ -51,12 +67,12 @@ def _indexed(node: Any) -> xr.Dataset:
 class Reader:
     """Decodes the contents of one file."""
 
-    def __init__(self, tree: xr.DataTree, objects: list) -> None:
-        self._tree, self._objects = tree, list[Any]()
+    def __init__(self, tree: xr.DataTree, objects: list, classes: Mapping[str, type]) -> None:
+        self._tree, self._objects, self._classes = tree, list[Any](), classes
         for item in objects:  # each refers to earlier ones only
             self._objects.append(self.decode(item))
 
-    def _fit(self, model: OccupancyModel, place: str) -> Fit:
+    def _fit(self, model: Specification, place: str) -> Any:
         top: Any = self._tree[place] if place else self._tree
         groups = {
             path: _indexed(node)
@@ -66,10 +82,10 @@ class Reader:
         groups.setdefault("observed_data", model.survey.y.to_dataset(name="y"))
         attrs = groups["."].attrs
         groups["."].attrs = {k: v for k, v in attrs.items() if not k.startswith("occuprior_")}
-        for name, (dim, labels) in variables(model.data).items():
-            if groups["posterior"][name][dim].values.tolist() != labels:
+        for name, dim, labels, _ in model.data.variables:
+            if groups["posterior"][name][dim].values.tolist() != list(labels):
                 raise ValueError(f"its draws of {name} are not those of its model")
-        return Fit(model, xr.DataTree.from_dict(groups))
+        return self._classes["Fit"](model, xr.DataTree.from_dict(groups))
 
     def decode(self, item: Any) -> Any:
         """Return the value that some JSON stands for."""
@@ -117,9 +133,11 @@ class Reader:
             case ["survey", place]:
                 return Survey.from_xarray(_indexed(self._tree[place]))
             case ["model", designs, *parts]:
-                return _model(designs, *map(read, parts))
+                return _model(_FIRST_FAMILY, designs, *map(read, parts))
+            case ["model of", family, designs, *parts]:
+                return _model(family, designs, *map(read, parts))
             case ["fit", model, place]:
                 return self._fit(read(model), place)
-            case ["record", str(kind), parts] if kind in CLASSES:
-                return _record(kind, read(parts))
+            case ["record", str(kind), parts] if kind in self._classes:
+                return _record(self._classes[kind], read(parts))
         raise OccupriorError(f"it holds something that this version does not know: {item!r:.60}")

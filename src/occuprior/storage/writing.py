@@ -9,13 +9,18 @@ import pandas as pd
 import xarray as xr
 
 from occuprior.errors import OccupriorError
-from occuprior.model import OccupancyModel
+from occuprior.families.base import Family
 from occuprior.priors import Prior
-from occuprior.results.fit import Fit
+from occuprior.specification import Specification
 from occuprior.storage.kinds import CLASSES, HOME
 from occuprior.survey import Survey
 
 _INLINE = 2000  # numbers; a NetCDF variable costs milliseconds, however small
+
+
+def outline(family: Family) -> list[Any]:
+    """Name the family, with enough of its declaration to tell if it has changed since."""
+    return [family.name, *([s.name, s.level, s.link.name] for s in family.submodels)]
 
 
 class Writer:
@@ -93,17 +98,18 @@ class Writer:
         if isinstance(value, Survey):
             self.groups[place] = value.to_xarray()
             return ["survey", place]
-        if isinstance(value, OccupancyModel):
-            designs = [value.data.occupancy.to_dict(), value.data.detection.to_dict()]
+        if isinstance(value, Specification):
+            designs = [design.to_dict() for design in value.data.designs.values()]
             in_force = {k: (v.coefficients, v.scales) for k, v in value.submodel_priors.items()}
-            return ["model", designs, *map(self.encode, (value.survey, value.priors, in_force))]
-        if isinstance(value, Fit):
+            parts = map(self.encode, (value.survey, value.priors, in_force))
+            return ["model of", outline(value.family), designs, *parts]
+        if kind not in CLASSES or not type(value).__module__.startswith("occuprior."):
+            raise OccupriorError(f"A {kind} cannot be saved. Save a fit, an MLE or a study.")
+        if kind == "Fit":
             place = "" if value is self.root else place
             for node in value.idata.subtree:
                 if not place or node.name != "observed_data":  # the survey has it
                     self.groups[place + node.path] = node.to_dataset(inherit=False).drop_encoding()
             return ["fit", self.encode(value.model), place]
-        if type(value).__module__ != f"occuprior.{CLASSES.get(kind)}":
-            raise OccupriorError(f"A {kind} cannot be saved. Save a fit, an MLE or a study.")
-        parts = {item.name: getattr(value, item.name) for item in fields(value) if item.init}
-        return ["record", kind, self.encode(parts)]
+        given = {item.name: getattr(value, item.name) for item in fields(value) if item.init}
+        return ["record", kind, self.encode(given)]

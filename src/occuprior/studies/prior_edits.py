@@ -7,12 +7,11 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import digamma, polygamma
 
-from occuprior.design.assignment import SUBMODELS, parameter_names, read_priors, targets
+from occuprior.design.assignment import parameter_names, read_priors, targets
 from occuprior.errors import OccupriorError, PriorError
-from occuprior.model import OccupancyModel
+from occuprior.models import OccupancyModel
 from occuprior.priors import Beta, Normal, Prior, Uniform
 from occuprior.priors.base import number
-from occuprior.results.parameters import design_of
 
 type Place = tuple[str, int]  # a submodel, and a position in its `parameter_names`
 
@@ -42,7 +41,7 @@ def read_grid(name: str, values: Any) -> list[float]:
 def places(model: OccupancyModel, key: str) -> list[Place]:
     """Return the parameters that a key covers."""
     submodel, _, name = key.partition(".")
-    return [(submodel, j) for j in targets(design_of(model.data, submodel), name)[1]]
+    return [(submodel, j) for j in targets(model.data.designs[submodel], name)[1]]
 
 
 def priors_in_force(model: OccupancyModel) -> dict[Place, Prior]:
@@ -57,7 +56,7 @@ def priors_in_force(model: OccupancyModel) -> dict[Place, Prior]:
 
 def key_for(model: OccupancyModel, place: Place) -> str:
     """Return a key that covers this parameter alone."""
-    design = design_of(model.data, place[0])
+    design = model.data.designs[place[0]]
     name = parameter_names(design)[place[1]]
     if name == "Intercept" and design.intercepts.sum() == 1:
         return f"{place[0]}.intercept"

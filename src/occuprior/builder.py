@@ -1,0 +1,114 @@
+"""The one PyMC model of an occupancy model, with its likelihood plain or fused."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+
+from occuprior.arrays import Array
+from occuprior.design import ModelData
+from occuprior.families.base import Family
+from occuprior.families.kernels.base import Kernel
+from occuprior.families.kernels.op import FusedLikelihood
+from occuprior.families.likelihood import PLAIN_CELLS, KernelLikelihood
+from occuprior.inference.density import Density, ModelGraphs
+from occuprior.inference.space import Space
+from occuprior.survey import Survey
+from occuprior.terms import LinearPredictor, SubmodelPriors
+
+_ROLES = ("coefficient", "scale", "effect")  # in the order in which the samplers take them
+
+
+class Part(NamedTuple):
+    """A submodel without its data. Equal parts make the same graph."""
+
+    name: str
+    predictor: LinearPredictor
+    priors: SubmodelPriors
+
+
+type Parts = tuple[Part, ...]
+
+
+def parts_of(data: ModelData, priors: Mapping[str, SubmodelPriors]) -> Parts:
+    return tuple(Part(name, data.predictors[name], priors[name]) for name in data.submodels)
+
+
+def _build(
+    parts: Parts, coords: Mapping[str, Any], add_likelihood: Callable[[dict[str, Any]], object]
+) -> pm.Model:
+    """Add every term's variables, then the likelihood, which gets each submodel's coefficients."""
+    with pm.Model(coords=coords, model=None) as model:
+        labelled = bool(coords)
+        add_likelihood({p.name: p.predictor.add_to_model(p.priors, labelled) for p in parts})
+    return model
+
+
+def plain_model(family: Family, survey: Survey, data: ModelData, parts: Parts) -> pm.Model:
+    """Build the model from ordinary tensors, with the histories as an observed variable."""
+
+    def observe(coefficients: dict[str, Any]) -> None:
+        predictors = {}
+        for name, predictor, _ in parts:
+            by_row = predictor.evaluate(coefficients[name][:, None], data.rows[name])[:, 0]
+            predictors[name] = by_row[data.grid_rows(name)]
+        family.observe("y", predictors, data.on_grid(data.y.astype(np.int64)), data.surveyed)
+
+    coords = {variable.dim: list(variable.labels) for variable in data.variables}
+    coords |= {"site": list(survey.sites[data.sites]), "visit": list(survey.visits)}
+    return _build(parts, coords, observe)
+
+
+def _graphs(model: pm.Model, parts: Parts, stable: bool) -> ModelGraphs:
+    variables = [variable for part in parts for variable in part.predictor.variables]
+    variables.sort(key=lambda variable: _ROLES.index(variable.role))
+    shapes = {variable.name: (len(variable.labels),) for variable in variables}
+    coefficients = [variable.name for variable in variables if variable.role == "coefficient"]
+    return ModelGraphs(model, shapes, untransformed=coefficients, stable=stable)
+
+
+@lru_cache(maxsize=64)
+def _fused_graphs(
+    kernel: Kernel, parts: Parts, layout: tuple[tuple[str, str, int], ...]
+) -> ModelGraphs:
+    """Build the model on a kernel. It holds no data, so surveys with the same priors share it."""
+
+    def fuse(coefficients: dict[str, Any]) -> None:
+        packed = [
+            pytensor.shared(np.zeros((2,) * ndim, dtype), name=name) for name, dtype, ndim in layout
+        ]
+        joined = pt.concatenate(list(coefficients.values()))
+        pm.Potential("y", FusedLikelihood(kernel)(joined, *packed)[0])
+
+    return _graphs(_build(parts, {}, fuse), parts, stable=True)
+
+
+def _draw_prior(parts: Parts, size: int, rng: np.random.Generator) -> dict[str, Array]:
+    draws: dict[str, Array] = {}
+    for _, predictor, priors in parts:
+        for term in predictor.terms:
+            draws.update(term.draw_prior(priors, size, rng))
+    return draws
+
+
+def fused_density(likelihood: KernelLikelihood, parts: Parts) -> Density:
+    arrays = likelihood.arrays._asdict()
+    layout = tuple((name, array.dtype.name, array.ndim) for name, array in arrays.items())
+    graphs = _fused_graphs(likelihood.kernel, parts, layout)
+    return Density(graphs, arrays, partial(_draw_prior, parts))
+
+
+def plain_density(model: pm.Model, data: ModelData, parts: Parts) -> Density:
+    batch = max(1, PLAIN_CELLS // (len(data.sites) * data.columns))
+    return Density(_graphs(model, parts, stable=False), {}, partial(_draw_prior, parts), batch)
+
+
+def space_of(density: Density, data: ModelData) -> Space:
+    """Return the samplers' coordinates, which are scaled by the designs."""
+    grams = [rows.values.T @ rows.values / len(rows) for rows in data.rows.values()]
+    scales = sum(len(variable.labels) for variable in data.variables if variable.role == "scale")
+    return Space(density, grams + [np.eye(1)] * scales)

@@ -1,0 +1,114 @@
+"""How a family declares each of its linear predictors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from occuprior.errors import OccupriorError, listing
+from occuprior.links import LINKS, Link
+from occuprior.priors import Logistic, Normal, Prior, StudentT, resolve
+
+#: The axes of a survey along which a submodel at each level varies.
+LEVELS = {"site": ("site",), "visit": ("site", "visit")}
+
+#: By link, and then by the key that replaces them.
+DEFAULTS: Mapping[str, Mapping[str, Prior]] = {
+    "logit": {
+        "intercept": Logistic(0, 1, source="uniform on the probability; Northrup & Gerber 2018"),
+        # A skewed covariate has a huge SD, hence a huge slope per SD, which a Normal tail forbids.
+        "slopes": StudentT(
+            3, 0, 0.9, source="occuprior's default, heavy-tailed to allow steep slopes"
+        ),
+        "sd": Normal(0, 1.4, source="occuprior's default"),
+    },
+    # Heavy tails would give a rate no finite mean.
+    "log": {
+        "intercept": Normal(0, 1.5, source="occuprior's default"),
+        "slopes": Normal(0, 1, source="occuprior's default"),
+        "sd": Normal(0, 1, source="occuprior's default"),
+    },
+}
+
+_GREEK = {"psi": "ψ", "lambda": "λ", "gamma": "γ", "epsilon": "ε", "theta": "θ", "phi": "φ"}
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Submodel:
+    """One linear predictor of a family, which takes a formula and priors.
+
+    Parameters
+    ----------
+    name : str
+        The keyword of its formula, and the start of its variables' names and its priors' keys.
+    symbol : str
+        What tables call it, such as ``"psi"``.
+    level : {"site", "visit"}
+        What it has a value for.
+    link : {"logit", "log"}
+        For a probability or for a rate.
+    priors : dict, optional
+        Default priors for ``"intercept"``, ``"slopes"`` and ``"sd"``, in place of the link's.
+
+    Examples
+    --------
+    >>> Submodel("abundance", "lambda", "site", link="log").label
+    'Abundance, λ'
+    """
+
+    name: str
+    symbol: str
+    level: str
+    link: Link
+    priors: Mapping[str, Prior]
+
+    def __init__(
+        self,
+        name: str,
+        symbol: str,
+        level: str,
+        link: str = "logit",
+        priors: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not all(isinstance(text, str) and text.isidentifier() for text in (name, symbol)):
+            raise OccupriorError(
+                f"A submodel's name and symbol must each be one word, not {name!r} and {symbol!r}."
+            )
+        choices: list[tuple[str, str, Mapping]] = [("level", level, LEVELS), ("link", link, LINKS)]
+        choices += [("prior's key", key, DEFAULTS["logit"]) for key in priors or ()]
+        for what, value, known in choices:
+            if value not in known:
+                raise OccupriorError(
+                    f"The {what} of submodel {name} must be one of {listing(known)}, not {value!r}."
+                )
+        own = {key: resolve(value) for key, value in (priors or {}).items()}
+        vars(self).update(
+            name=name,
+            symbol=symbol,
+            level=level,
+            link=LINKS[link],
+            priors={**DEFAULTS[link], **own},
+        )
+
+    @property
+    def by_site(self) -> bool:
+        """Whether it has one value for each site."""
+        return self.level == "site"
+
+    @property
+    def letter(self) -> str:
+        """The symbol as it is printed."""
+        return _GREEK.get(self.symbol, self.symbol)
+
+    @property
+    def words(self) -> str:
+        """The name as it stands in a sentence."""
+        return self.name.replace("_", " ")
+
+    @property
+    def label(self) -> str:
+        """What an axis calls it."""
+        return f"{self.words.capitalize()}, {self.letter}"
+
+
+OCCUPANCY = Submodel("occupancy", "psi", "site")
+DETECTION = Submodel("detection", "p", "visit")

@@ -1,0 +1,1 @@
+"""The right half of a model: from linear predictors to the likelihood of each site."""

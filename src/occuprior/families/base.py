@@ -1,0 +1,265 @@
+"""What a family of occupancy models declares."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy.special import logit
+
+from occuprior.arrays import Array
+from occuprior.design import ModelData, Submodel
+from occuprior.errors import OccupriorError
+from occuprior.families.checks import Checks
+from occuprior.families.evaluation import OnDraws
+from occuprior.families.kernels.base import Kernel
+
+_RESERVED = ("survey", "priors", "standardize")
+
+
+class Family:
+    """How linear predictors give rise to detection histories. Subclass it for a model of your own.
+
+    A subclass sets `name`, `title` and `submodels`, and defines `log_likelihood`, `presence` and
+    `simulate`. The rest is optional. Sites are independent given the linear predictors.
+
+    `predictors` always maps the name of each submodel to its values on the scale of its link: by
+    site, or by (site, visit). `y` holds 0 and 1 by (site, visit). Where `surveyed` is False, `y`
+    is 0 and a predictor is an arbitrary number; such a visit must count for nothing.
+
+    Attributes
+    ----------
+    name : str
+        What saved files call the family.
+    title : str
+        What texts call it, such as "single-season occupancy model".
+    submodels : tuple of Submodel
+    citation, reference : str, optional
+        Its source as a methods text cites it, and in full.
+    kernel : Kernel, optional
+        A compiled form of `log_likelihood` and `presence`.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    submodels: ClassVar[tuple[Submodel, ...]]
+    citation: ClassVar[str] = ""
+    reference: ClassVar[str] = ""
+    kernel: ClassVar[Kernel | None] = None
+
+    def __init__(self) -> None:
+        kind = type(self)
+        missing = [name for name in ("name", "title", "submodels") if not getattr(kind, name, None)]
+        for method in ("log_likelihood", "presence", "simulate"):
+            if getattr(kind, method) is getattr(Family, method):
+                missing.append(f"{method}()")
+        if missing:
+            raise OccupriorError(f"The family {kind.__name__} must define {', '.join(missing)}.")
+        if not all(isinstance(each, Submodel) for each in self.submodels):
+            raise OccupriorError(f"{kind.__name__}.submodels must be a tuple of op.Submodel.")
+        names = [*_RESERVED, *(each.name for each in self.submodels)]
+        symbols = [each.symbol for each in self.submodels]
+        if len(set(names)) < len(names) or len(set(symbols)) < len(symbols):
+            raise OccupriorError(
+                f"Each submodel of {kind.__name__} needs a name and a symbol of its own, and none "
+                f"can be called {', '.join(_RESERVED)}."
+            )
+
+    def log_likelihood(self, predictors: Mapping[str, Any], y: Any, surveyed: Any) -> Any:
+        """Return the log probability of each site's history, with its latent states summed out.
+
+        Work in logs throughout, as wide priors reach predictors of ±1,000.
+
+        Parameters
+        ----------
+        predictors : dict of tensors
+        y, surveyed : tensors
+
+        Returns
+        -------
+        tensor
+            By site.
+        """
+        raise NotImplementedError
+
+    def presence(self, predictors: Mapping[str, Any], y: Any, surveyed: Any) -> Any:
+        """Return the probability that each site is occupied, given its history.
+
+        Parameters
+        ----------
+        predictors : dict of tensors
+        y, surveyed : tensors
+            A site may have no visit at all.
+
+        Returns
+        -------
+        tensor
+            By site.
+        """
+        raise NotImplementedError
+
+    def simulate(self, predictors: Mapping[str, Array], rng: np.random.Generator) -> Array:
+        """Draw new latent states and a history for each site, as if every visit were made.
+
+        Parameters
+        ----------
+        predictors : dict of arrays
+            They may have leading axes, for draws.
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        array of bool
+            By (..., site, visit).
+        """
+        raise NotImplementedError
+
+    def log_missed(self, predictors: Mapping[str, Array], visits: Array) -> Array:
+        """Return the log probability of no detection at an occupied site, in like visits.
+
+        Only `cumulative_detection` and `visits_needed` need it.
+
+        Parameters
+        ----------
+        predictors : dict of arrays
+            By draw, at one site and one visit.
+        visits : array
+            Numbers of visits, which broadcast against the draws.
+
+        Returns
+        -------
+        array
+        """
+        raise OccupriorError(
+            f"The {self.title} does not say what repeated visits show. Define log_missed() in "
+            f"{type(self).__name__}."
+        )
+
+    def occupancy_logit(self, predictors: Mapping[str, Array]) -> Array:
+        """Return the logit of the probability that a site is occupied, before any visit.
+
+        Parameters
+        ----------
+        predictors : dict of arrays
+            Those of the submodels that live on sites, all of one shape.
+
+        Returns
+        -------
+        array
+            Of that shape.
+        """
+        values = {each.name: predictors[each.name] for each in self.submodels if each.by_site}
+        shape = np.broadcast_shapes(*(each.shape for each in values.values()))
+        size = int(np.prod(shape))
+        grid: dict[str, Array] = {each.name: np.zeros((1, size, 1)) for each in self.submodels}
+        grid |= {name: each.reshape(1, size) for name, each in values.items()}
+        none = np.zeros((size, 1), bool)
+        return logit(self.presence_by_draw(grid, none, none)).reshape(shape)
+
+    @property
+    def ecological(self) -> tuple[str, ...]:
+        """The submodels that describe the species and not the survey: by default, those on sites.
+
+        A sensitivity study varies their priors unless it is told otherwise.
+        """
+        return tuple(each.name for each in self.submodels if each.by_site)
+
+    def starting_values(self, data: ModelData, count: int) -> Mapping[str, Array]:
+        """Return where the search for modes should start, the likeliest first.
+
+        Parameters
+        ----------
+        data : ModelData
+        count : int
+
+        Returns
+        -------
+        dict of arrays
+            `count` typical values of each linear predictor.
+        """
+        values = np.random.default_rng(0).normal(0, 1.5, (len(self.submodels), count))
+        values[:, 0] = 0
+        return {each.name: row for each, row in zip(self.submodels, values, strict=True)}
+
+    def notes(self, data: ModelData) -> Iterable[str]:
+        """Say what these data cannot tell apart.
+
+        Parameters
+        ----------
+        data : ModelData
+
+        Returns
+        -------
+        iterable of str
+            Whole sentences, of which `fit` and `mle` warn.
+        """
+        return ()
+
+    def checks(self, data: ModelData) -> Checks | None:
+        """Return checks and residuals that are sharper than those made from `simulate` alone.
+
+        Parameters
+        ----------
+        data : ModelData
+
+        Returns
+        -------
+        Checks or None
+        """
+        return None
+
+    def observe(self, name: str, predictors: Mapping[str, Any], y: Array, surveyed: Array) -> Any:
+        """Add the histories to the enclosing `pm.Model`, with the dimensions (site, visit).
+
+        Parameters
+        ----------
+        name : str
+        predictors : dict of tensors
+        y, surveyed : arrays
+
+        Returns
+        -------
+        tensor
+            The observed variable, with one log likelihood for each site.
+        """
+        names = list(predictors)
+
+        def logp(value: Any, *tensors: Any) -> Any:
+            by_name = dict(zip(names, tensors, strict=False))
+            return self.log_likelihood(by_name, value, pt.as_tensor(surveyed))
+
+        def random(*arrays: Array, rng: np.random.Generator, size: Any) -> Array:
+            return self.simulate(dict(zip(names, arrays, strict=False)), rng) & surveyed
+
+        cores = ",".join("()" if each.by_site else "(v)" for each in self.submodels)
+        return pm.CustomDist(
+            name,
+            *predictors.values(),
+            pt.as_tensor(surveyed),  # gives the number of visits, should no submodel have them
+            logp=logp,
+            random=random,
+            signature=f"{cores},(v)->(v)",
+            dtype="int64",
+            class_name=type(self).__name__,
+            observed=y,
+            dims=("site", "visit"),
+        )
+
+    @cached_property
+    def log_likelihood_by_draw(self) -> OnDraws:
+        """`log_likelihood` for arrays whose first axis is the draw."""
+        return OnDraws(self.log_likelihood, self.submodels)
+
+    @cached_property
+    def presence_by_draw(self) -> OnDraws:
+        """`presence` for arrays whose first axis is the draw."""
+        return OnDraws(self.presence, self.submodels)
+
+    @cached_property
+    def has_false_positives(self) -> bool:
+        """Whether a site with a detection may be empty. It is read from `presence`."""
+        zeros = {s.name: np.zeros((1, 1) if s.by_site else (1, 1, 1)) for s in self.submodels}
+        seen = np.ones((1, 1), bool)
+        return bool(self.presence_by_draw(zeros, seen, seen).item() < 1 - 1e-9)

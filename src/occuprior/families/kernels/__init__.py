@@ -1,0 +1,1 @@
+"""Compiled accelerators of families' likelihoods, and what they share."""

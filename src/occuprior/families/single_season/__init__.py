@@ -1,0 +1,1 @@
+"""One species in one closed season: the family, with its kernel and its own checks."""

@@ -1,0 +1,135 @@
+"""The single-season likelihood and its gradient, for many coefficient vectors at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import uint64
+
+from occuprior.arrays import Array
+from occuprior.families.kernels.base import Kernel
+from occuprior.families.kernels.linear import multiply, pull_back
+from occuprior.families.kernels.simd import compiled, decay, inner, log
+from occuprior.families.single_season.packing import Blocks, pack
+
+
+@inner
+def _histories(
+    linear: Array,
+    product: Array,
+    logits: Array,
+    tails: Array,
+    count: Array,
+    first: int,
+    width: int,
+    depth: int,
+    counted: bool,
+) -> None:
+    """Write log P(history | occupied) as `linear − log(product)`, which spares a log per visit."""
+    for i in range(uint64(depth) * width):
+        tails[i] = decay(logits[i])
+    for i in range(width):
+        linear[i] = 0.0
+        product[i] = 1.0
+    for visit in range(depth):
+        row = uint64(visit) * width
+        for i in range(width):
+            logit, n = logits[row + i], count[first + row + i]
+            linear[i] += n * (0.0 if logit > 0 else logit)
+        if counted:
+            for i in range(width):
+                linear[i] -= count[first + row + i] * log(1 + tails[row + i])
+        else:
+            for i in range(width):
+                product[i] *= 1 + count[first + row + i] * tails[row + i]
+        if visit % 256 == 255:  # the product may double at each visit
+            for i in range(width):
+                linear[i] -= log(product[i])
+                product[i] = 1.0
+
+
+@inner
+def _sites(
+    linear: Array, product: Array, logits: Array, detected: Array, first: int, width: int
+) -> None:
+    """Sum the state out. The arrays become log L, P(z = 1 | history) and d log L / d logit ψ."""
+    for i in range(width):
+        logit, scale, seen = logits[i], product[i], detected[first + i] > 0
+        tail = decay(logit)
+        odds = logit + linear[i]
+        odds_tail = decay(odds)
+        # Both terms of the likelihood, over the larger of their exponential parts.
+        occupied = 1.0 if seen | (odds > 0) else odds_tail
+        empty = 0.0 if seen else (odds_tail * scale if odds > 0 else scale)
+        if seen | (odds > 0):
+            larger = linear[i] + (0.0 if logit > 0 else logit)
+        else:
+            larger = -logit if logit > 0 else 0.0
+        linear[i] = larger + log((occupied + empty) / (scale * (1 + tail)))
+        product[i] = occupied / (occupied + empty)
+        logits[i] = product[i] - (1.0 if logit > 0 else tail) / (1 + tail)
+
+
+@compiled
+def accumulate(
+    coefs: Array,
+    total: Array,
+    gradient: Array,
+    by_site: Array,
+    ends: Array,
+    site_count: Array,
+    blocks: Array,
+    site_design: Array,
+    site_effects: Array,
+    site_detected: Array,
+    visit_design: Array,
+    visit_effects: Array,
+    visit_count: Array,
+    visit_sign: Array,
+) -> None:
+    """Add each draw's log likelihood to `total`. Outputs of size zero are not computed."""
+    second = ends[0]
+    widest = largest = 0
+    for block in range(len(blocks)):
+        widest = max(widest, blocks[block, 1])
+        largest = max(largest, blocks[block, 1] * blocks[block, 3])
+    psi, linear, product = np.empty(widest), np.empty(widest), np.empty(widest)
+    p, tails = np.empty(largest), np.empty(largest)
+    for block in range(len(blocks)):
+        site, width = uint64(blocks[block, 0]), uint64(blocks[block, 1])
+        visit, depth = uint64(blocks[block, 2]), blocks[block, 3]
+        cells, counted = uint64(depth) * width, blocks[block, 4] > 0
+        for draw in range(len(total)):
+            multiply(psi, coefs, draw, 0, site_design, site_effects, site_count, site, width)
+            multiply(p, coefs, draw, second, visit_design, visit_effects, visit_sign, visit, cells)
+            _histories(linear, product, p, tails, visit_count, visit, width, depth, counted)
+            _sites(linear, product, psi, site_detected, site, width)
+            subtotal = 0.0
+            for i in range(width):
+                subtotal += site_count[site + i] * linear[i]
+            total[draw] += subtotal
+            if by_site.size:
+                for i in range(width):
+                    by_site[draw, 0, site + i] = linear[i]
+                    by_site[draw, 1, site + i] = product[i]
+            if not gradient.size:
+                continue
+            for i in range(width):
+                psi[i] *= site_count[site + i]
+                product[i] *= site_count[site + i]
+            for turn in range(depth):
+                row = uint64(turn) * width
+                for i in range(width):
+                    tail, weight = tails[row + i], product[i] * visit_count[visit + row + i]
+                    p[row + i] = weight * (tail if p[row + i] > 0 else 1.0) / (1 + tail)
+            pull_back(psi, gradient, draw, 0, site_design, site_effects, site_count, site, width)
+            pull_back(
+                p, gradient, draw, second, visit_design, visit_effects, visit_sign, visit, cells
+            )
+
+
+def _work(arrays: Sequence[Array]) -> int:
+    blocks = Blocks(*arrays)
+    return 2 * len(blocks.visit_count) + 6 * len(blocks.site_count)
+
+
+KERNEL = Kernel(pack, accumulate, _work)

@@ -1,1 +1,0 @@
-"""The likelihood of detection histories, with the occupancy state summed out."""

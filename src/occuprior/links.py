@@ -1,0 +1,54 @@
+"""The links between a linear predictor and the probability or rate that it stands for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+
+@dataclass(frozen=True)
+class Link:
+    """A link function, and the words that go with its scale.
+
+    Attributes
+    ----------
+    name : str
+    forward, inverse : callable
+        From the natural scale to the linear predictor, and back.
+    derivative : callable
+        Of `inverse`.
+    extremes : (float, float)
+        The natural values beyond which a prior's mass counts as piled up at an end.
+    noun : str
+        What a natural value is.
+    unit : str
+        What a value of the linear predictor is counted in.
+    """
+
+    name: str
+    forward: Callable[[Any], Any]
+    inverse: Callable[[Any], Any]
+    derivative: Callable[[Any], Any]
+    extremes: tuple[float, float]
+    noun: str
+    unit: str
+
+    @property
+    def is_probability(self) -> bool:
+        return self.name == "logit"
+
+
+def _logistic_density(x: Any) -> Any:
+    return expit(x) * expit(-x)
+
+
+def _exp(x: Any) -> Any:
+    """Stop short of overflow, so that a mean or an SD of such values is still a number."""
+    return np.exp(np.minimum(x, 300))
+
+
+LOGIT = Link("logit", logit, expit, _logistic_density, (0.01, 0.99), "probability", "logits")
+LOG = Link("log", np.log, _exp, _exp, (0.01, 100), "rate", "on the log scale")
+LINKS = {link.name: link for link in (LOGIT, LOG)}

@@ -1,0 +1,96 @@
+"""Posterior predictive checks: how far the data and their replicates lie from the model."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from occuprior.arrays import pieces
+from occuprior.design import ModelData
+from occuprior.families.checks import Check, Checks
+from occuprior.results.check.generic import checks_of
+from occuprior.results.check.replicates import checked_count
+from occuprior.results.draws import Draws
+from occuprior.results.posterior import Posterior
+from occuprior.threads import quiet_blas, split
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+ALARM = 0.05
+_REMOVAL = "cannot tell: visits stop at the first detection"
+
+
+def _discrepancies(draws: Draws, checks: Checks, count: int | None, seed: int) -> pd.DataFrame:
+    """Return a row per draw, and columns (check, observed or replicated)."""
+    work = checks.work
+    count = count or int(np.clip(30_000_000 // work, 100, 1000))
+    draws, parts = draws.spread_out(count), list(pieces(count, work, 200_000))
+    found = np.empty((count, len(checks.checks), 2))
+
+    def fill(mine: slice) -> None:
+        for part in parts[mine]:
+            rng = np.random.default_rng([seed, part.start])
+            found[part] = checks.statistics(draws.take(part).by_row(), rng)
+
+    with quiet_blas():
+        split(fill, len(parts), 5e-8 * count * work)
+    names = [check.name for check in checks.checks]
+    columns = pd.MultiIndex.from_product([names, ["observed", "replicated"]])
+    return pd.DataFrame(found.reshape(count, -1), columns=columns).rename_axis("draw")
+
+
+def _obstacle(check: Check, data: ModelData) -> str | None:
+    """Say why the data cannot inform a check."""
+    lengths, hits = np.bincount(data.visit_site), np.flatnonzero(data.y)
+    if not len(hits):
+        return "cannot tell: the species was never detected"
+    if lengths.max() == 1:
+        return "cannot tell: each site has one visit"
+    # In a removal design the gaps follow from the detections, and no replicate can copy that.
+    last = np.cumsum(lengths)[data.visit_site[hits]] - 1
+    if len(hits) >= 5 and (hits == last).all() and np.ptp(lengths[data.visit_site[hits]]):
+        return _REMOVAL
+    if check.needs_three_visits and not (lengths[data.visit_site[hits]] > 2).any():
+        return "cannot tell: it needs three visits to a site"
+    return None
+
+
+def _verdict(check: Check, found: pd.DataFrame, data: ModelData) -> dict[str, Any]:
+    observed, replicated = found[check.name].to_numpy().T
+    tie = np.isclose(observed, replicated, rtol=1e-9, atol=1e-12)
+    above, below = (tie | (replicated > observed)).mean(), (tie | (replicated < observed)).mean()
+    p_value, fault = above, check.too_high
+    if check.too_low:
+        p_value, fault = min(1, 2 * above, 2 * below), fault if above < below else check.too_low
+    diagnosis = _obstacle(check, data) or (f"fails: {fault}" if p_value < ALARM else "passes")
+    return {
+        "observed": np.median(observed),
+        "replicated": np.median(replicated),
+        "p_value": np.nan if diagnosis == _REMOVAL else float(p_value),
+        "diagnosis": diagnosis,
+    }
+
+
+def _run(posterior: Posterior, draws: Any, seed: Any) -> tuple[Checks, pd.DataFrame, pd.DataFrame]:
+    model, key = posterior.model, (checked_count("draws", draws, 40), posterior.seed_or(seed))
+    checks = checks_of(model)
+    found = posterior.remember(
+        ("check", key), lambda: _discrepancies(posterior.draws, checks, *key)
+    )
+    rows = {check.name: _verdict(check, found, model.data) for check in checks.checks}
+    return checks, found, pd.DataFrame.from_dict(rows, orient="index").rename_axis("check")
+
+
+def check(posterior: Posterior, draws: Any, seed: Any) -> pd.DataFrame:
+    """Do the work of `Fit.check`."""
+    return _run(posterior, draws, seed)[2]
+
+
+def plot_check(posterior: Posterior, draws: Any, seed: Any, ax: "Axes | None") -> "Figure":
+    """Do the work of `Fit.plot_check`."""
+    from occuprior.plots.checks import plot_checks
+
+    checks, found, table = _run(posterior, draws, seed)
+    return plot_checks(found, table.assign(statistic=[c.statistic for c in checks.checks]), ax)

@@ -1,0 +1,98 @@
+"""Checks and residuals for any family, from its simulator and its likelihood alone."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from occuprior.arrays import Array
+from occuprior.design import ModelData
+from occuprior.families.base import Family
+from occuprior.families.checks import ByRow, Check, Checks, Residuals, serial_check
+from occuprior.families.evaluation import OnDraws, score_of
+from occuprior.families.likelihood import on_grid
+from occuprior.specification import Specification
+
+_REPLICATES = 400  # kept for the variance of residuals, which they give to within about 7%
+
+
+def _dispersion(counts: Array, trials: Array) -> Array:
+    """Return Pearson's χ² per count against one shared rate, along the last axis."""
+    rate = counts.sum(axis=-1, keepdims=True) / np.maximum(trials.sum(axis=-1, keepdims=True), 1)
+    variance = np.maximum(trials * rate * (1 - rate), 1e-12)
+    return ((counts - trials * rate) ** 2 / variance).sum(-1) / np.maximum((trials > 0).sum(-1), 1)
+
+
+def _statistics(y: Array, surveyed: Array) -> Array:
+    """Describe histories by (draw, site, visit), as `SimulatedChecks.checks` lists."""
+    at_sites = y.sum(axis=-1)
+    seen = at_sites > 0
+    watched = surveyed & seen[..., None]
+    pairs = (at_sites * (at_sites - 1) / 2).sum(axis=-1)
+    successive = (y[..., 1:] & y[..., :-1]).sum(axis=(-2, -1))
+    return np.column_stack(
+        [
+            seen.sum(axis=-1),
+            _dispersion(at_sites, watched.sum(axis=-1)),
+            _dispersion(y.sum(axis=-2), watched.sum(axis=-2)),
+            successive / np.maximum(pairs, 1),
+        ]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedChecks(Checks):
+    """Statistics of the histories alone, and residuals that are derivatives of log L."""
+
+    family: Family
+    data: ModelData
+
+    checks = (
+        Check(
+            "sites with a detection",
+            "sites",
+            "more sites have a detection than modelled",
+            "fewer sites have a detection than modelled",
+        ),
+        Check("spread by site", "dispersion", "detection differs among sites more than modelled"),
+        Check("spread by visit", "dispersion", "detection differs among visits more than modelled"),
+        serial_check("share of pairs in a row"),
+    )
+
+    @property
+    def work(self) -> int:
+        return len(self.data.sites) * self.data.columns
+
+    def statistics(self, predictors: ByRow, rng: np.random.Generator) -> Array:
+        data, surveyed = self.data, self.data.surveyed
+        replicated = self.family.simulate(on_grid(data, predictors), rng).astype(bool) & surveyed
+        both = (
+            _statistics(data.on_grid(data.y > 0)[None], surveyed),
+            _statistics(replicated, surveyed),
+        )
+        return np.stack(np.broadcast_arrays(*both), axis=-1)
+
+    def residuals(self, batches: Iterable[ByRow], submodel: str) -> Residuals:
+        data, surveyed, rng = self.data, self.data.surveyed, np.random.default_rng(0)
+        score = OnDraws(score_of(self.family.log_likelihood, submodel), self.family.submodels)
+        used = slice(None) if data.submodels[submodel].by_site else surveyed
+        total, draws, replicates = np.zeros(1), 0, []
+        for predictors in batches:
+            grid = on_grid(data, predictors)
+            observed = score(grid, data.on_grid(data.y), surveyed)[:, used]
+            if draws < _REPLICATES:
+                y = self.family.simulate(grid, rng).astype(bool) & surveyed
+                replicates.append(score(grid, y, surveyed)[:, used][: _REPLICATES - draws])
+            total, draws = total + observed.sum(axis=0), draws + len(observed)
+
+        def variance(groups: Array) -> Array:
+            members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+            return np.mean((members @ np.vstack(replicates).T) ** 2, axis=1)  # their mean is 0
+
+        return Residuals(total / draws, variance)
+
+
+def checks_of(model: Specification) -> Checks:
+    """Return the family's own checks, if it has any."""
+    return model.family.checks(model.data) or SimulatedChecks(model.family, model.data)

@@ -1,0 +1,1 @@
+"""The maximum of the likelihood, and what it does and does not settle."""

@@ -1,0 +1,100 @@
+"""Predictions at the MLE, with standard errors by the delta method."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from occuprior.arrays import Array
+from occuprior.results.draws import Draws
+from occuprior.results.maximum.optimum import (
+    COLUMNS,
+    Optimum,
+    disputed,
+    linear,
+    means,
+    natural,
+    standard_errors,
+    wald_interval,
+)
+from occuprior.results.predict import presence
+from occuprior.results.predict.distinct import blocks, distinct_rows
+from occuprior.results.predict.effects import curves
+from occuprior.results.predict.extrapolation import SurveyedRange
+from occuprior.results.predict.newdata import new_data
+from occuprior.results.predict.predictor import Predictor
+from occuprior.results.units import quantity
+
+
+def _estimates(
+    optimum: Optimum, submodel: str, frame: pd.DataFrame, level: float, strict: bool = True
+) -> Array:
+    """Return `COLUMNS` by row, with intervals made on the link's scale and transformed."""
+    data, points = optimum.model.data, optimum.points
+    design, own = data.designs[submodel], data.places[submodel]
+    # Without an SE, an estimate stands only if there are ties to check it against.
+    checked = optimum.boundary or len(points) > 2
+    out = np.empty((len(COLUMNS), len(frame)))
+    for block in blocks(design, len(frame)):
+        found = distinct_rows(design, frame.iloc[block], strict)
+        se = standard_errors(found.rows.values, optimum.covariance[own, own])
+        tied = linear(data, submodel, found.rows, points)
+        estimate = np.where(np.isnan(se) & (not checked or disputed(tied)), np.nan, tied[:, 0])
+        values = natural(optimum, submodel, wald_interval(estimate, se, level), se)
+        values[1] = se * data.submodels[submodel].link.derivative(estimate)
+        out[:, block] = found.spread(values)
+    return out
+
+
+def predict(optimum: Optimum, data: Any, submodel: str | None, level: float) -> Any:
+    """Do the work of `MLE.predict`."""
+    model = optimum.model
+    chosen = model.data.submodel(submodel)
+    new = new_data(model, data, chosen)
+    values = _estimates(optimum, chosen.name, new.frame, level, strict=data is not None)
+    surveyed = SurveyedRange(model, chosen.name)
+    outside = surveyed.mark(new.frame, new.predicted(values[0]), quiet=data is None)
+    return new.summaries(values, COLUMNS, outside, quantity(chosen) | {"level": level})
+
+
+def effect(
+    optimum: Optimum,
+    covariate: str,
+    values: Any,
+    by: Any,
+    at: Any,
+    submodel: str | None,
+    level: float,
+) -> pd.DataFrame:
+    """Do the work of `MLE.effect`."""
+
+    def estimate(name: str, frame: pd.DataFrame, typical: list[str]) -> dict[str, Array]:
+        return dict(zip(COLUMNS, _estimates(optimum, name, frame, level), strict=True))
+
+    return curves(optimum.model, estimate, covariate, values, by, at, submodel, level)
+
+
+def _occupancy_is_open(optimum: Optimum) -> bool:
+    found = means(optimum)
+    return any(
+        np.isnan(found[each.symbol]) for each in optimum.model.family.submodels if each.by_site
+    )
+
+
+def site_occupancy(optimum: Optimum) -> pd.DataFrame:
+    """Do the work of `MLE.site_occupancy`."""
+    draws = Draws(optimum.model, optimum.point[None])
+    table = presence.site_table(draws, partial(Predictor, draws), 0.95)
+    if _occupancy_is_open(optimum):
+        table["mean"] = table["mean"].where(presence.certain_sites(optimum.model))
+        table["extrapolated"] = False
+    return table[["mean", "detected", "visits_used", "extrapolated"]]
+
+
+def sites_occupied(optimum: Optimum) -> pd.Series:
+    """Do the work of `MLE.sites_occupied`."""
+    draws = Draws(optimum.model, optimum.point[None])
+    expected, _, surveyed = presence.count_occupied(draws, partial(Predictor, draws), 0)
+    number = np.nan if _occupancy_is_open(optimum) else expected[0]
+    return pd.Series({"number": number, "share": number / surveyed}, name="mle")

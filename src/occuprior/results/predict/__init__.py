@@ -1,0 +1,1 @@
+"""Predictions, effects and the states of sites."""

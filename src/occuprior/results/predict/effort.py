@@ -1,0 +1,127 @@
+"""What repeated visits to one site can show."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_expit, logit
+
+from occuprior.arguments import whole_number
+from occuprior.arrays import Array, log_sum
+from occuprior.errors import OccupriorError
+from occuprior.results.posterior import Posterior
+from occuprior.results.predict.conditions import Conditions, check_names, read_at, variables_of
+from occuprior.results.predict.predictor import Predictor
+from occuprior.results.summaries import COLUMNS, interval_levels, summarise_rows
+from occuprior.results.units import probability
+
+MOST_VISITS = 10_000
+_NEVER = 2**30  # visits
+
+
+class _TypicalSite(dict[str, Array]):
+    """Draws of each linear predictor at typical conditions, made when the family asks for them.
+
+    So `held` and `extrapolated` speak only of the submodels on which a result rests.
+    """
+
+    def __init__(self, posterior: Posterior, at: Any) -> None:
+        self._posterior, self._at = posterior, read_at(at)
+        check_names(list(self._at), variables_of(posterior.model), "The model")
+        self.held: dict[str, Any] = {}
+        self.extrapolated = False
+
+    def __missing__(self, submodel: str) -> Array:
+        conditions = Conditions(self._posterior.model, submodel)
+        predictor = Predictor.of(self._posterior, submodel, typical=conditions.typical(self._at))
+        held = conditions.held(self._at)
+        found, names = predictor.read(frame := pd.DataFrame(held, index=[0]))
+        predictor.announce()
+        self.held = held | self.held
+        self.extrapolated |= conditions.range.mark(frame, quiet=False).item()
+        return self.setdefault(submodel, predictor.linear(found.rows, names)[0])
+
+
+def _probability(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise OccupriorError(f"{name} must lie between 0 and 1, such as 0.95, not {value!r}.")
+    return float(value)
+
+
+def cumulative_detection(posterior: Posterior, visits: Any, at: Any, level: float) -> pd.DataFrame:
+    """Do the work of `Fit.cumulative_detection`."""
+    if not pd.api.types.is_list_like(visits):
+        visits = range(1, whole_number("visits", visits, 1) + 1)
+    if len(visits[: MOST_VISITS + 1] if isinstance(visits, range) else visits) > MOST_VISITS:
+        raise OccupriorError(f"Ask for at most {MOST_VISITS:,} numbers of visits.")
+    index = pd.Index([whole_number("visits", k, 1) for k in visits], name="visits")
+    site, log_missed = _TypicalSite(posterior, at), posterior.model.family.log_missed
+    counts, draws = index.to_numpy(float)[:, None], len(log_missed(site, np.ones(1)))
+    values = summarise_rows(
+        lambda part: -np.expm1(log_missed(site, counts[part])), len(counts), draws, level
+    )
+    table = pd.DataFrame(values.T, index, list(COLUMNS))
+    table.attrs.update(probability("p_star", "P(at least one detection)"), discrete=False)
+    table.attrs.update(held=site.held, level=level, extrapolated=site.extrapolated)
+    return table
+
+
+def _fewest(enough: Callable[[int], bool]) -> float:
+    visits = bisect_left(range(_NEVER), True, key=enough)
+    return visits if visits < _NEVER else np.inf
+
+
+def _fewest_by_draw(log_missed: Callable[[Array], Array], log_target: Array) -> Array:
+    """Bisect all draws at once, for the first number of visits that reaches each one's target."""
+    too_few, step = np.zeros(len(log_target)), _NEVER // 2
+    while step:
+        too_few += np.where(log_missed(too_few + step) > log_target, step, 0)
+        step //= 2
+    return np.select([log_target >= 0, too_few + 1 < _NEVER], [0, too_few + 1], np.inf)
+
+
+def visits_needed(
+    posterior: Posterior, confidence: float, at: Any, psi: Any, level: float
+) -> pd.DataFrame:
+    """Do the work of `Fit.visits_needed`."""
+    confidence, levels = _probability("confidence", confidence), interval_levels(level)
+    family, site = posterior.model.family, _TypicalSite(posterior, at)
+    if family.has_false_positives:
+        raise OccupriorError(
+            f"In the {family.title} an empty site can give a detection, so no number of visits "
+            "means what visits_needed() says. See cumulative_detection()."
+        )
+
+    def log_missed(visits: Any) -> Array:
+        return family.log_missed(site, np.asarray(visits, float))
+
+    count = len(log_missed(1))
+    if psi is None:
+        occupancy = family.occupancy_logit(site)
+    else:
+        occupancy = np.full(count, logit(_probability("psi", psi)))
+    odds, missed = -logit(confidence), np.log1p(-confidence)
+    log_psi, absent = log_expit(occupancy), log_sum(log_expit(-occupancy))
+
+    def row(enough: Callable[[int], bool], log_target: Array) -> list[float]:
+        by_draw = _fewest_by_draw(log_missed, log_target)
+        return [_fewest(enough), *np.quantile(by_draw, levels, method="inverted_cdf")]
+
+    rows = {
+        "absent if not detected": row(
+            lambda k: bool(log_sum(log_psi + log_missed(k)) - absent <= odds), odds - occupancy
+        ),
+        "detected if present": row(
+            lambda k: log_sum(log_missed(k)) - np.log(count) <= missed, np.full(count, missed)
+        ),
+    }
+    table = pd.DataFrame(
+        list(rows.values()), pd.Index(list(rows), name="sure that"), ["visits", *COLUMNS[2:]], float
+    )
+    table.attrs.update(
+        confidence=confidence, held=site.held, level=level, extrapolated=site.extrapolated
+    )
+    return table

@@ -1,0 +1,63 @@
+"""Which predictions are for covariate values beyond those that the model was fitted to."""
+
+import numpy as np
+import pandas as pd
+
+from occuprior.arrays import Array
+from occuprior.errors import DataWarning, warn
+from occuprior.results.predict.newdata import fitted_frame
+from occuprior.specification import Specification
+
+_ROUNDING = 1e-6  # of the range, since maps often hold single precision
+
+
+class SurveyedRange:
+    """The lowest and highest value of each numeric covariate in a submodel's likelihood."""
+
+    def __init__(self, model: Specification, submodel: str) -> None:
+        self._design, fitted = model.data.designs[submodel], fitted_frame(model, submodel)
+        self._limits: dict[str, tuple[float, float]] = {}
+        self._texts: dict[str, str] = {}
+        for name, values in self._design.measurements(fitted).items():
+            margin = _ROUNDING * np.ptp(values)
+            self._limits[name] = values.min() - margin, values.max() + margin
+            ends = [values.argmin(), values.argmax()]
+            if name in fitted and fitted[name].dtype.kind in "mM":
+                texts = [str(end).removesuffix(" 00:00:00") for end in fitted[name].iloc[ends]]
+            else:
+                texts = [f"{end:g}" for end in values[ends]]
+            self._texts[name] = f"{name} ({' to '.join(texts)})"
+
+    def mark(self, frame: pd.DataFrame, predicted: Array | None = None, *, quiet: bool) -> Array:
+        """Say which rows lie outside.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            Covariates in their own units.
+        predicted : array of bool, optional
+            The rows that have a prediction, by default all. No other is marked.
+        quiet : bool
+            Give no warning that names the covariates and their ranges.
+
+        Returns
+        -------
+        array of bool
+        """
+        marked, causes = np.zeros(len(frame), bool), []
+        for name, values in self._design.measurements(frame).items():
+            low, high = self._limits[name]
+            outside = (values < low) | (values > high)
+            if predicted is not None:
+                outside &= predicted
+            if outside.any():
+                marked |= outside
+                causes.append(self._texts[name])
+        if causes and not quiet:
+            warn(
+                f"The {self._design.submodel} model is extrapolated beyond the surveyed range of "
+                f"{' and '.join(causes)}. There the result rests on the shape of the formula, and "
+                "its interval leaves that doubt out. Check the units, or keep within the range.",
+                DataWarning,
+            )
+        return marked

@@ -1,0 +1,148 @@
+"""New data as a flat table, and results put back into the shape and labels that it had."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from occuprior.arrays import Array
+from occuprior.design import Design, Submodel
+from occuprior.design.levels import survey_frame
+from occuprior.errors import OccupriorError
+from occuprior.formula import parse
+from occuprior.specification import Specification
+from occuprior.survey import Survey
+
+MOST_ROWS = 50_000_000
+
+
+@dataclass(frozen=True)
+class NewData:
+    """A row for each prediction. For a map, `grid` is True in the cells that the rows stand for."""
+
+    frame: pd.DataFrame
+    grid: xr.DataArray | None = None
+
+    def predicted(self, values: Array) -> Array:
+        """Say which rows have a prediction, given one of its numbers for each."""
+        known = ~np.isnan(values)
+        return known if self.grid is None else known & self.grid.values.ravel()
+
+    def summaries(
+        self, values: Array, names: Sequence[str], extrapolated: Array, attrs: dict[str, Any]
+    ) -> Any:
+        """Label an array shaped (name, row), and add the mark of each row."""
+        if self.grid is None:
+            table = pd.DataFrame(values.T, self.frame.index, list(names), copy=False)
+            table["extrapolated"] = extrapolated
+            table.attrs.update(attrs)
+            return table
+        layers = self._on_grid(values, self.grid)
+        variables = {n: (self.grid.dims, layer) for n, layer in zip(names, layers, strict=True)}
+        variables["extrapolated"] = self.grid.dims, extrapolated.reshape(self.grid.shape)
+        return xr.Dataset(variables, self.grid.coords, attrs)
+
+    def draws(
+        self, values: Array, numbers: Array, extrapolated: Array, attrs: dict[str, Any]
+    ) -> xr.DataArray:
+        """Label an array shaped (draw, row), with the mark of each row as a coordinate."""
+        index = self.frame.index
+        coords: Any
+        if self.grid is not None:
+            values, dims, coords = (
+                self._on_grid(values, self.grid),
+                self.grid.dims,
+                self.grid.coords,
+            )
+        elif isinstance(index, pd.MultiIndex):
+            dims, coords = ("row",), xr.Coordinates.from_pandas_multiindex(index, "row")
+        else:
+            dims, coords = (index.name or "row",), xr.Coordinates({index.name or "row": index})
+        if "draw" in (*dims, *coords):
+            raise OccupriorError("The new data have a dimension or index called 'draw'. Rename it.")
+        labelled = xr.DataArray(values, coords, ("draw", *dims), attrs["quantity"], attrs)
+        return labelled.assign_coords(
+            draw=numbers, extrapolated=(dims, extrapolated.reshape(values.shape[1:]))
+        )
+
+    @staticmethod
+    def _on_grid(values: Array, grid: xr.DataArray) -> Array:
+        values[:, ~grid.values.ravel()] = np.nan
+        return values.reshape(len(values), *grid.shape)
+
+
+def _check_size(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise OccupriorError(
+            f"The new data have {rows:,} rows or cells, over the limit of {MOST_ROWS:,}. Predict "
+            "a part at a time: the results are the same."
+        )
+
+
+def fixed_variables(design: Design) -> list[str]:
+    """Return the covariates that are more than the grouping of a random intercept."""
+    formula = parse(design.formula)
+    nodes = (*(node for term in formula.terms for node in term), *formula.offsets)
+    used = {part.value for node in nodes for part in node.walk() if part.kind == "column"}
+    return [name for name in design.variables if name in used]
+
+
+def fitted_frame(model: Specification, submodel: str) -> pd.DataFrame:
+    """Return a submodel's covariates for each of its rows in the likelihood."""
+    data = model.data
+    frame = survey_frame(
+        model.survey, data.submodels[submodel].level, data.designs[submodel].variables
+    )
+    return frame.reset_index(drop=True).iloc[data.survey_rows(submodel)]
+
+
+def _from_grid(grid: xr.Dataset, variables: Sequence[str]) -> NewData:
+    used = [name for name in variables if name in grid.variables]
+    # With no layer among the covariates, the map's own layers give its shape and its gaps.
+    outline = [] if set(used) & set(grid.data_vars) else list(grid.data_vars)
+    outline = [name for name in outline if grid[name].ndim]
+    layers = [grid[name] for name in (*outline, *used)] or [grid[dim] for dim in grid.dims]
+    layers.sort(key=lambda layer: -layer.ndim)
+    sizes = {dim: size for layer in layers for dim, size in layer.sizes.items()}
+    _check_size(size := int(np.prod(list(sizes.values()), dtype=object)))
+
+    def flat(name: Any) -> Array:
+        return grid[name].variable.set_dims(sizes).values.ravel()
+
+    frame = pd.DataFrame({name: flat(name) for name in used}, pd.RangeIndex(size, name="cell"))
+    for name in frame.select_dtypes(["object", "str"]):
+        frame[name] = frame[name].mask(frame[name] == "")  # NetCDF's gap in a layer of text
+    inside = np.any([pd.notna(flat(n)) for n in outline], 0) if outline else np.ones(size, bool)
+    coords = {name: c.variable for name, c in grid.coords.items() if set(c.dims) <= set(sizes)}
+    return NewData(frame, xr.DataArray(inside.reshape([*sizes.values()]), coords, tuple(sizes)))
+
+
+def new_data(model: Specification, data: Any, submodel: Submodel, typical: bool = False) -> NewData:
+    """Flatten a survey, by default the model's own, or a table, a dict of columns or a grid."""
+    design = model.data.designs[submodel.name]
+    variables = fixed_variables(design) if typical else design.variables
+    data = model.survey if data is None else data
+    if isinstance(data, Survey):
+        return NewData(survey_frame(data, submodel.level, variables))
+    if isinstance(data, xr.DataArray):
+        if data.name is None or data.name in data.coords:
+            raise OccupriorError("Name the DataArray after its covariate, or give a Dataset.")
+        data = data.to_dataset()
+    if isinstance(data, xr.Dataset):
+        return _from_grid(data, variables)
+    if isinstance(data, Mapping):
+        single = not any(map(pd.api.types.is_list_like, data.values()))
+        try:
+            data = pd.DataFrame(dict(data), index=[0] if single else None)
+        except (ValueError, TypeError) as error:
+            raise OccupriorError(f"The new data do not make a table: {error}.") from None
+    if not isinstance(data, pd.DataFrame):
+        raise OccupriorError(
+            "New data must be a DataFrame, a dict of columns, an xarray Dataset or a Survey, "
+            f"not {type(data).__name__}."
+        )
+    _check_size(len(data))
+    return NewData(data)

@@ -1,0 +1,1 @@
+"""What the priors say, and whether the data fight them."""

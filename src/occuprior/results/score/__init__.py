@@ -1,0 +1,1 @@
+"""Scores of predictions, with the site as the unit."""

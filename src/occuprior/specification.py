@@ -1,0 +1,208 @@
+"""A model as it is stated: a family, a survey, and each submodel's formula and priors."""
+
+from collections.abc import Mapping
+from copy import copy
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from occuprior import builder
+from occuprior.arrays import Array
+from occuprior.design import ModelData, apply_formulas
+from occuprior.design.assignment import assign, read_priors
+from occuprior.design.grouping import inestimable_groupings
+from occuprior.errors import OccupriorError
+from occuprior.families.base import Family
+from occuprior.families.likelihood import KernelLikelihood, Likelihood, likelihood_of
+from occuprior.inference.space import Space
+from occuprior.priors import Prior
+from occuprior.survey import Survey
+from occuprior.terms import SubmodelPriors
+
+#: The class of models for each family that has been defined, by the name that saved files hold.
+MODELS: dict[str, type["Specification"]] = {}
+
+
+class Specification:
+    """All of a `Model` but its verbs. The functions behind the verbs take this."""
+
+    family: ClassVar[Family]
+
+    def __init_subclass__(cls) -> None:
+        if "family" not in vars(cls):
+            return
+        if not isinstance(cls.family, Family):
+            raise OccupriorError(
+                f"{cls.__name__}.family must be an instance of an op.Family, such as "
+                f"MyFamily(), not {cls.family!r:.80}."
+            )
+        earlier = MODELS.get(cls.family.name)
+        if earlier and earlier.__module__.startswith("occuprior."):
+            raise OccupriorError(f"The family name {cls.family.name!r} is built in. Use another.")
+        MODELS[cls.family.name] = cls
+
+    def _set(self, survey: Survey, data: ModelData, given: dict[str, Prior]) -> None:
+        self._survey, self._data, self._given = survey, data, given
+        self._assigned = {
+            name: assign(design, given, data.submodels[name].priors)
+            for name, design in data.designs.items()
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("space", "likelihood")}
+
+    @classmethod
+    def from_data(
+        cls, survey: Survey, data: ModelData, priors: Mapping[str, Any] | None = None
+    ) -> Self:
+        """Build a model on designs that are already made, without any warning.
+
+        Parameters
+        ----------
+        survey : Survey
+        data : ModelData
+            The family's submodels, applied to this survey.
+        priors : dict, optional
+
+        Returns
+        -------
+        Model
+        """
+        model = cls.__new__(cls)
+        model._set(survey, data, read_priors(priors, data.submodels))
+        return model
+
+    def with_priors(self, priors: Mapping[str, Any], keep: bool = True) -> Self:
+        """Return the model with other priors. It gives no warning about them.
+
+        Parameters
+        ----------
+        priors : dict
+            Keyed as when a model is built.
+        keep : bool
+            Add them to the model's own priors. If False they take their place.
+
+        Returns
+        -------
+        Model
+        """
+        given = read_priors(priors, self.data.submodels)
+        twin = copy(self)
+        twin._set(self.survey, self.data, self._given | given if keep else given)
+        vars(twin)["likelihood"] = self.likelihood
+        return twin
+
+    def with_survey(self, survey: Survey) -> Self:
+        """Return the model for another survey, keeping its scaling, knots, levels and priors.
+
+        Parameters
+        ----------
+        survey : Survey
+            A site or visit that lacks a covariate of the model is left out, with a warning. A
+            random intercept gains the groups that are new; a new level of a factor is an error.
+
+        Returns
+        -------
+        Model
+        """
+        data = apply_formulas(survey, self.family.submodels, self.data.designs)
+        return self.from_data(survey, data, self._given)
+
+    @property
+    def survey(self) -> Survey:
+        return self._survey
+
+    @property
+    def data(self) -> ModelData:
+        """The designs, and the sites and visits that enter the likelihood."""
+        return self._data
+
+    @property
+    def priors(self) -> Mapping[str, Prior]:
+        """The priors that were given, by key. `prior_table` has the defaults too."""
+        return MappingProxyType(self._given)
+
+    @property
+    def submodel_priors(self) -> Mapping[str, SubmodelPriors]:
+        """The prior in force for each coefficient and SD of each submodel."""
+        return MappingProxyType(self._assigned)
+
+    @property
+    def standardize(self) -> bool:
+        """Whether continuous covariates were centred and scaled."""
+        return any(design.standardize for design in self.data.designs.values())
+
+    @property
+    def formulas(self) -> str:
+        """All formulas on one line."""
+        return ", ".join(
+            f"{name} ~ {design.formula.strip().removeprefix('~').strip()}"
+            for name, design in self.data.designs.items()
+        )
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What these data cannot tell apart, in plain words."""
+        notes = list(self.family.notes(self.data))
+        for name, submodel in self.data.submodels.items():
+            design, rows = self.data.designs[name], self.data.rows[name]
+            notes += inestimable_groupings(design, rows, submodel.level)
+        return tuple(notes)
+
+    def prior_table(self) -> pd.DataFrame:
+        """List the prior of every parameter.
+
+        Returns
+        -------
+        DataFrame
+            `prior` and `source`, by (submodel, term).
+        """
+        priors = [prior for own in self._assigned.values() for prior in own.all]
+        columns = {"prior": list(map(str, priors)), "source": [p.source or "" for p in priors]}
+        return pd.DataFrame(columns, index=self.data.parameter_index)
+
+    def to_pymc(self) -> pm.Model:
+        """Return a new, ordinary PyMC model, to sample or extend.
+
+        Returns
+        -------
+        pm.Model
+            Its free variables are those of a fit's posterior. Its observed variable `y` has the
+            dimensions (site, visit) and one log likelihood per site. Visits that were not made are
+            0 in it and in predictive draws, and count for nothing.
+        """
+        parts = builder.parts_of(self.data, self._assigned)
+        return builder.plain_model(self.family, self.survey, self.data, parts)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """The likelihood of the data, for arrays of draws."""
+        return likelihood_of(self.family, self.data)
+
+    @cached_property
+    def space(self) -> Space:
+        """The PyMC model as the samplers and the optimiser see it, fused if there is a kernel."""
+        parts = builder.parts_of(self.data, self._assigned)
+        if isinstance(self.likelihood, KernelLikelihood):
+            density = builder.fused_density(self.likelihood, parts)
+        else:
+            density = builder.plain_density(self.to_pymc(), self.data, parts)
+        return builder.space_of(density, self.data)
+
+
+def starting_points(model: Specification, basis: Array, count: int) -> Array:
+    """Return the family's starting values as coefficients, in the coordinates of `basis`."""
+    typical, moments, spread = model.family.starting_values(model.data, count), [], []
+    for name, rows in model.data.rows.items():
+        totals = np.outer(typical[name], rows.values.sum(axis=0)) - rows.offset @ rows.values
+        moments.append(totals / len(rows))
+        # Rival maxima differ in whether a covariate acts on the species or on its detection.
+        spread += [1.5 if name in model.family.ecological else 0.4] * rows.values.shape[1]
+    starts = np.linalg.solve(basis.T, np.hstack(moments).T).T
+    noise = np.random.default_rng(0).standard_normal(starts[2:].shape)
+    starts[2:] += noise * spread / np.sqrt(max(1, len(basis) / 6))
+    return starts

@@ -1,0 +1,1 @@
+"""How many sites and visits a single-season survey needs."""

@@ -1,0 +1,1 @@
+"""Which model, or which prior, predicts best."""

@@ -1,0 +1,1 @@
+"""How much the priors decide a result."""

@@ -1,0 +1,1 @@
+"""From the posterior of one survey to the priors of the next."""
