@@ -1,4 +1,4 @@
-"""Plurals and lists for messages."""
+"""Plurals, lists and numbers for messages."""
 
 from collections.abc import Iterable
 
@@ -39,3 +39,14 @@ def joined(items: Iterable[object], conjunction: str = "and") -> str:
     if len(texts) < 2:
         return "".join(texts)
     return f"{', '.join(texts[:-1])} {conjunction} {texts[-1]}"
+
+
+def number_text(value: float) -> str:
+    """Return the shortest text that reads back as the same number, whether held as 3 or as 3.0.
+
+    Examples
+    --------
+    >>> number_text(3), number_text(3.0), number_text(-0.0), number_text(0.1)
+    ('3', '3', '0', '0.1')
+    """
+    return repr(float(value) + 0.0).removesuffix(".0")

@@ -53,3 +53,10 @@ def test_tails_that_underflow_in_scipy():
         exact = special.logsumexp(stats.binom.logpmf(np.arange(a, a + b), a + b - 1, p))
         assert priors.Beta(a, b).logcdf(p, "probability") == pytest.approx(exact, rel=1e-10)
     assert priors.StudentT(2, 0, 1).logcdf(-1e200) == pytest.approx(-np.log(2) - 400 * np.log(10))
+
+
+@pytest.mark.parametrize("text", ["normal(1, 2)", "dorazio", "laplace(0, 1)", "beta(2, 5)"])
+def test_isf_reaches_where_ppf_cannot(text):
+    prior = priors.resolve(text)
+    assert prior.isf(0.3, "probability") == pytest.approx(prior.ppf(0.7, "probability"))
+    assert prior.logsf(prior.isf(1e-30)) == pytest.approx(np.log(1e-30))

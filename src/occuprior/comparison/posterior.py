@@ -54,7 +54,17 @@ class JointPosterior:
         return np.array([np.interp(logits, *part[group]) for part in self.cdfs])
 
     def quantiles(self, group: int, levels: Array) -> Array:
-        """Return quantiles of one group's θ."""
+        """Return quantiles of one group's θ.
+
+        Parameters
+        ----------
+        group : {0, 1}
+        levels : ndarray
+
+        Returns
+        -------
+        ndarray
+        """
         if beta := self.exact[group]:
             return beta.ppf(levels, "probability")
         if len(self.cdfs) == 1:
@@ -88,14 +98,40 @@ class JointPosterior:
         return list(np.clip(found, -1, 1))
 
     def summary(self, groups: Sequence[str], prob: float) -> pd.DataFrame:
-        """Return the mean, SD, median and interval of each θ and of their difference."""
+        """Return the mean, SD, median and interval of each θ and of their difference.
+
+        Parameters
+        ----------
+        groups : (str, str)
+            The names of the groups.
+        prob : float
+            The mass of the equal-tailed interval.
+
+        Returns
+        -------
+        DataFrame
+            A row for each group, and one for the difference.
+        """
         levels = interval_levels(prob)
         spans = [*(self.quantiles(g, levels) for g in (0, 1)), self._difference_quantiles(levels)]
         index = [*groups, "difference"]
         return pd.DataFrame(np.c_[self.mean_sd, spans], index=index, columns=SUMMARY_COLUMNS)
 
     def density(self, groups: Sequence[str], cells: int = 150) -> pd.DataFrame:
-        """Return the mean density in a grid of cells, θ1 down the rows and θ2 across."""
+        """Return the mean density in a grid of cells, θ1 down the rows and θ2 across.
+
+        Parameters
+        ----------
+        groups : (str, str)
+            The names of the groups.
+        cells : int
+            Along each side.
+
+        Returns
+        -------
+        DataFrame
+            Labelled by the centres of the cells.
+        """
         spans = np.array([self.quantiles(g, np.array([1e-4, 1 - 1e-4])) for g in (0, 1)])
         margin = 0.02 * np.ptp(spans) + 1e-6
         masses, centres = [], []

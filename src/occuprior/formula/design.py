@@ -185,7 +185,17 @@ class Design(Displayed):
         return self._centring.to_original(self._scalings)
 
     def find_terms(self, text: str) -> tuple[int, ...]:
-        """Return the columns that a column's name or a term of the formula stands for."""
+        """Return the columns that a column's name or a term of the formula stands for.
+
+        Parameters
+        ----------
+        text : str
+
+        Returns
+        -------
+        tuple of int
+            Positions in `terms`.
+        """
         names: dict[str, tuple[int, ...]] = {name: (j,) for j, name in enumerate(self.terms)}
         names |= (groups := self.term_groups)
         for term in self._parsed.terms:  # "year" finds factor(year)
@@ -234,7 +244,19 @@ class Design(Displayed):
         return Rows(values, offset, groups, ~data.failed)
 
     def with_groups(self, columns: dict[str, pd.Series], size: int) -> Self:
-        """Return the design with any new groups in these columns added after the known ones."""
+        """Return the design with any new groups in these columns added after the known ones.
+
+        Parameters
+        ----------
+        columns : dict of Series
+            One for each of `variables`.
+        size : int
+            The number of rows.
+
+        Returns
+        -------
+        Design
+        """
         data = Evaluator(columns, size, str, self._state)
         groups = {
             node.text: self._state.groups[node.text] + data.new_groups(node)
@@ -251,7 +273,23 @@ class Design(Displayed):
         name_row: Callable[[int], str],
         strict: bool = True,
     ) -> Rows:
-        """Return the rows for columns without gaps."""
+        """Return the rows for columns without gaps.
+
+        Parameters
+        ----------
+        columns : dict of Series
+            One for each of `variables`.
+        size : int
+            The number of rows.
+        name_row : callable
+            Gives the name of the row at a position, for errors.
+        strict : bool
+            As in `rows`.
+
+        Returns
+        -------
+        Rows
+        """
         data = Evaluator(columns, size, name_row, self._state, strict=strict)
         with blaming(self.submodel, self.formula):
             return self._assemble(data, self._covariates(data), self.standardize)
@@ -336,13 +374,27 @@ class Design(Displayed):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the design as plain JSON data."""
+        """Return the design as plain JSON data.
+
+        Returns
+        -------
+        dict
+        """
         head = {"submodel": self.submodel, "formula": self.formula, "standardize": self.standardize}
         return {**head, "terms": list(self.terms), **asdict(self._state)}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        """Rebuild a design from `to_dict`, trusting nothing in it."""
+        """Rebuild a design from `to_dict`, trusting nothing in it.
+
+        Parameters
+        ----------
+        data : mapping
+
+        Returns
+        -------
+        Design
+        """
         try:
             submodel, formula, standardize = data["submodel"], data["formula"], data["standardize"]
             if not isinstance(submodel, str) or not isinstance(standardize, bool):

@@ -8,8 +8,9 @@ import pandas as pd
 from occuprior.errors import FormulaError, listing, suggest
 from occuprior.formula.functions import FACTORS, LOGICAL, factor_source, items, reference_level
 from occuprior.formula.rows import Codes
-from occuprior.formula.syntax import Node, number_text
+from occuprior.formula.syntax import Node
 from occuprior.survey.levels import TRUTH, alphabetical
+from occuprior.wording import number_text
 
 _ANSWERS = TRUTH | {"0": 0.0, "1": 1.0}
 

@@ -49,7 +49,17 @@ def blaming(submodel: str, formula: object) -> Iterator[None]:
 
 
 def parse(text: str) -> Formula:
-    """Read a formula. Terms come in R's order: by degree of interaction, then as written."""
+    """Read a formula. Terms come in R's order: by degree of interaction, then as written.
+
+    Parameters
+    ----------
+    text : str
+        Such as ``"~ forest + ele"``.
+
+    Returns
+    -------
+    Formula
+    """
     if not isinstance(text, str):
         raise FormulaError('A formula is text, such as "~ forest".')
     return _parse(text)

@@ -33,7 +33,16 @@ class Rows:
         return len(self.offset)
 
     def take(self, index: Any) -> "Rows":
-        """Return the rows at these positions, in this slice or under this mask."""
+        """Return the rows at these positions, in this slice or under this mask.
+
+        Parameters
+        ----------
+        index : array of int, slice or array of bool
+
+        Returns
+        -------
+        Rows
+        """
         return Rows(
             self.values[index], self.offset[index], self.groups[index], self.complete[index]
         )

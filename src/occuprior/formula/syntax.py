@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from occuprior.errors import FormulaError, suggest
 from occuprior.formula.limits import MAX_DEPTH, MAX_LENGTH
+from occuprior.wording import number_text
 
 _OF_ONE_ARGUMENT = (
     "I", "log2", "log10", "log1p", "sqrt", "exp", "abs", "sin", "cos", "floor", "center", "offset",
@@ -77,11 +78,6 @@ class Node:
 def distinct(nodes: Iterable[Node]) -> list[Node]:
     """Keep one node of each spelling, in order."""
     return list({node.text: node for node in nodes}.values())
-
-
-def number_text(value: float) -> str:
-    """Spell a number exactly, and the same whether it is held as 3 or as 3.0."""
-    return repr(float(value) + 0.0).removesuffix(".0")
 
 
 def tokenize(text: str) -> list[Node]:

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from occuprior.errors import PriorError
-from occuprior.priors.base import Array, Prior, Sampler, number, number_text
+from occuprior.priors.base import Array, Prior, Sampler, number
 from occuprior.priors.special import beta_logcdf, log_kernel
+from occuprior.wording import number_text
 
 
 class _Formula(Prior):
@@ -39,6 +40,7 @@ class _Formula(Prior):
 class Symmetric(_Formula):
     """A standard shape, symmetric about 0, that is moved and stretched."""
 
+    symmetric = True
     _positive = ("df", "sd", "scale")
 
     def _shape(self, z: Any, xp: Any) -> tuple[Any, float]:
@@ -81,6 +83,14 @@ class Symmetric(_Formula):
 
 class Normal(Symmetric):
     """Normal on the logit scale, given by one of `sd`, `variance` and `precision`.
+
+    Parameters
+    ----------
+    mean : float
+    sd, variance, precision : float
+        Exactly one, above 0. JAGS and BUGS take the precision, 1 / variance.
+    source : str, optional
+        A citation or a reason.
 
     Examples
     --------
@@ -135,7 +145,17 @@ class Normal(Symmetric):
 
 
 class StudentT(Symmetric):
-    """Student's t on the logit scale: degrees of freedom, location, scale."""
+    """Student's t on the logit scale.
+
+    Parameters
+    ----------
+    df : float
+        Degrees of freedom, above 0. Fewer give heavier tails.
+    loc, scale : float
+        The centre, and a scale above 0, which is not the SD.
+    source : str, optional
+        A citation or a reason.
+    """
 
     family = "student_t"
     df: float
@@ -165,7 +185,15 @@ class StudentT(Symmetric):
 
 
 class Logistic(Symmetric):
-    """Logistic on the logit scale. `Logistic(0, 1)` makes the probability uniform."""
+    """Logistic on the logit scale. `Logistic(0, 1)` makes the probability uniform.
+
+    Parameters
+    ----------
+    loc, scale : float
+        The centre, and a scale above 0, which is not the SD.
+    source : str, optional
+        A citation or a reason.
+    """
 
     family = "logistic"
     loc: float
@@ -187,7 +215,15 @@ class Logistic(Symmetric):
 
 
 class Cauchy(Symmetric):
-    """Cauchy on the logit scale."""
+    """Cauchy on the logit scale.
+
+    Parameters
+    ----------
+    loc, scale : float
+        The centre, and a scale above 0, which is not the SD.
+    source : str, optional
+        A citation or a reason.
+    """
 
     family = "cauchy"
     loc: float
@@ -209,7 +245,15 @@ class Cauchy(Symmetric):
 
 
 class Laplace(Symmetric):
-    """Laplace (double exponential) on the logit scale."""
+    """Laplace (double exponential) on the logit scale.
+
+    Parameters
+    ----------
+    loc, scale : float
+        The centre, and a scale above 0, which is not the SD.
+    source : str, optional
+        A citation or a reason.
+    """
 
     family = "laplace"
     loc: float
@@ -230,7 +274,15 @@ class Laplace(Symmetric):
 
 
 class Uniform(_Formula):
-    """Uniform on the logit scale. For a uniform probability use `Beta(1, 1)`."""
+    """Uniform on the logit scale. For a uniform probability use `Beta(1, 1)`.
+
+    Parameters
+    ----------
+    lower, upper : float
+        The bounds of the logit.
+    source : str, optional
+        A citation or a reason.
+    """
 
     family = "uniform"
     lower: float
@@ -282,9 +334,17 @@ class Beta(_Formula):
     """Beta on the probability scale, carried to the logit scale with its Jacobian.
 
     It acts like `alpha` occupied and `beta` empty sites seen before the survey.
+
+    Parameters
+    ----------
+    alpha, beta : float
+        Both above 0.
+    source : str, optional
+        A citation or a reason.
     """
 
     family = "beta"
+    describes = "probability"
     _positive = ("alpha", "beta")
     alpha: float
     beta: float

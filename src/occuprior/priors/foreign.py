@@ -28,7 +28,17 @@ def _counterpart(name: str) -> tuple[type[Prior], dict[str, Any]]:
 
 
 def from_preliz(dist: Any) -> Prior:
-    """Convert a PreliZ distribution."""
+    """Convert a PreliZ distribution.
+
+    Parameters
+    ----------
+    dist : PreliZ distribution
+        Of a built-in family, with values for its parameters.
+
+    Returns
+    -------
+    Prior
+    """
     name = type(dist).__name__
     family, wanted = _counterpart(name)
     if not dist.is_frozen:
@@ -37,7 +47,17 @@ def from_preliz(dist: Any) -> Prior:
 
 
 def from_pymc_extras(prior: Any) -> Prior:
-    """Convert a pymc-extras `Prior` whose parameters are plain numbers."""
+    """Convert a pymc-extras `Prior` whose parameters are plain numbers.
+
+    Parameters
+    ----------
+    prior : pymc_extras.prior.Prior
+        Of a built-in family, with no transform or dims.
+
+    Returns
+    -------
+    Prior
+    """
     kind = type(prior).__name__
     name = prior.distribution if kind == "Prior" else kind
     family, wanted = _counterpart(name)

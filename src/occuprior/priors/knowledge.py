@@ -29,13 +29,32 @@ def _beta(value: Any, what: str) -> Beta:
 
 
 def beta_moments(a: Any, b: Any) -> tuple[Any, Any]:
-    """Return the mean and the variance of Beta(a, b)."""
+    """Return the mean and the variance of Beta(a, b).
+
+    Parameters
+    ----------
+    a, b : float or ndarray
+
+    Returns
+    -------
+    mean, variance : float or ndarray
+    """
     size = a + b
     return a / size, a * b / size**2 / (size + 1)
 
 
 def check_discount(discount: object) -> float:
-    """Return the weight of an earlier study, which lies in (0, 1]."""
+    """Return the weight of an earlier study, which lies in (0, 1].
+
+    Parameters
+    ----------
+    discount : object
+        What the user gave.
+
+    Returns
+    -------
+    float
+    """
     if not 0 < (weight := number(discount, "discount")) <= 1:
         raise PriorError(f"discount is a weight above 0 and at most 1, not {discount}.")
     return weight
@@ -62,6 +81,10 @@ def from_counts(
     source
         A citation, kept with the counts.
 
+    Returns
+    -------
+    Beta
+
     Examples
     --------
     >>> from_counts(12, 52, discount=0.5, source="Pilot")
@@ -80,6 +103,17 @@ def from_counts(
 
 def from_mean_sd(mean: float, sd: float, *, source: str | None = None) -> Beta:
     """Return the Beta prior with this mean and standard deviation of occupancy.
+
+    Parameters
+    ----------
+    mean, sd : float
+        On the probability scale.
+    source : str, optional
+        A citation, kept with the numbers.
+
+    Returns
+    -------
+    Beta
 
     Examples
     --------
@@ -100,6 +134,19 @@ def from_expert(
     best: float, lower: float, upper: float, *, confidence: float = 0.95, source: str | None = None
 ) -> Beta:
     """Return the Beta prior whose mode is `best` and that has `confidence` between the bounds.
+
+    Parameters
+    ----------
+    best, lower, upper : float
+        The best guess and the bounds around it, as probabilities.
+    confidence : float
+        How sure the expert is that the truth lies between the bounds.
+    source : str, optional
+        A citation, kept with the numbers.
+
+    Returns
+    -------
+    Beta
 
     Examples
     --------
@@ -154,6 +201,20 @@ def pool(
     The linear pool is the Beta with the mean and variance of the experts' mixture, so that
     disagreement widens it. The logarithmic pool is their weighted geometric mean, which is a Beta
     exactly, and is as sure as the average expert however much they disagree.
+
+    Parameters
+    ----------
+    experts : sequence
+        Beta priors, or their text.
+    weights : sequence of float, optional
+        One for each, equal by default. They need not sum to 1.
+    method : {"linear", "logarithmic"}
+    source : str, optional
+        A citation, kept with the numbers.
+
+    Returns
+    -------
+    Beta
 
     Examples
     --------

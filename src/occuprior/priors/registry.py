@@ -1,19 +1,19 @@
 """Families and named priors, and the one way from what a user gives to a `Prior`."""
 
 import re
-from collections.abc import Mapping, Sequence
-from inspect import signature
+from collections.abc import Mapping
 from typing import Any
 
 from occuprior.errors import PriorError, listing, suggest
-from occuprior.priors.base import Prior
+from occuprior.priors.base import FAMILIES, Prior, build
 from occuprior.priors.families import Beta, Cauchy, Laplace, Logistic, Normal, StudentT, Uniform
 from occuprior.priors.foreign import from_preliz, from_pymc_extras
 
 SD_GRID = tuple(Normal(0, sd) for sd in (0.25, 0.5, 1, 2, 5, 10, 100, 500, 1000))
 VARIANCE_GRID = tuple(Normal(0, variance=variance) for variance in (1, 10, 100, 1000))
 
-_FAMILIES: dict[str, type[Prior]] = {
+_FAMILIES = FAMILIES  # only this file adds to the table
+_FAMILIES |= {
     family.family: family for family in (Normal, StudentT, Logistic, Cauchy, Laplace, Uniform, Beta)
 }
 _NAMES: dict[str, Prior | tuple[Prior, ...]] = {
@@ -47,6 +47,16 @@ def _free_name(name: object, built_in: frozenset[str]) -> str:
 def register_family[P: type[Prior]](family: P) -> P:
     """Make a subclass of `Prior` known to text and saved files. Use it as a decorator.
 
+    Parameters
+    ----------
+    family : subclass of Prior
+        Its `family` attribute is the name, which may not be a built-in one.
+
+    Returns
+    -------
+    type
+        The same class.
+
     Examples
     --------
     >>> @register_family
@@ -74,6 +84,13 @@ def register_family[P: type[Prior]](family: P) -> P:
 def register(name: str, prior: Any) -> None:
     """Give a name to a prior, or to a list of priors.
 
+    Parameters
+    ----------
+    name : str
+        Lower-case letters, digits and _. A built-in name is refused.
+    prior : Prior, str or list
+        Anything that `resolve` takes, or a list of such.
+
     Examples
     --------
     >>> register("pilot", Beta(12, 40, source="Pilot survey"))
@@ -85,29 +102,14 @@ def register(name: str, prior: Any) -> None:
 
 
 def named() -> dict[str, Prior | tuple[Prior, ...]]:
-    """Return every named prior and grid."""
+    """Return every named prior and grid.
+
+    Returns
+    -------
+    dict
+        A `Prior`, or a tuple of them, by name. It is a copy.
+    """
     return dict(_NAMES)
-
-
-def build(family: str, values: Sequence[Any], keywords: Mapping[str, Any]) -> Prior:
-    """Make a prior of a registered family."""
-    if family == "dnorm" and family not in _FAMILIES:  # "Did you mean normal?" would mislead
-        raise PriorError(
-            "In JAGS and BUGS, dnorm takes a precision, and in R an SD. "
-            "Write normal(mean, precision=...) or normal(mean, sd=...)."
-        )
-    if family not in _FAMILIES:
-        raise PriorError(
-            f"The prior family {family!r} is not registered.{suggest(family, _FAMILIES)} Known "
-            f"families: {listing(_FAMILIES, 20)}. Add others with priors.register_family."
-        )
-    accepted = signature(_FAMILIES[family])
-    try:
-        accepted.bind(*values, **keywords)
-    except TypeError as error:
-        names = listing(name for name in accepted.parameters if name != "source")
-        raise PriorError(f"A {family} prior takes {names}: {error}.") from None
-    return _FAMILIES[family](*values, **keywords)
 
 
 def _parse(text: str) -> Prior | tuple[Prior, ...]:
@@ -147,6 +149,10 @@ def resolve(value: Any) -> Prior:
         A `Prior`, its text, a registered name, the result of `to_dict`, a PreliZ distribution
         or a pymc-extras `Prior`. Text is parsed, never evaluated.
 
+    Returns
+    -------
+    Prior
+
     Examples
     --------
     >>> resolve("normal(0, precision=0.001)")
@@ -173,6 +179,15 @@ def resolve(value: Any) -> Prior:
 
 def resolve_many(values: Any) -> tuple[Prior, ...]:
     """Resolve one prior, the name of a grid, or a list of these, to a flat tuple.
+
+    Parameters
+    ----------
+    values : Prior, str or list
+        Each is as for `resolve`, or names a grid.
+
+    Returns
+    -------
+    tuple of Prior
 
     Examples
     --------

@@ -9,7 +9,18 @@ from occuprior.priors.base import Array
 
 
 def log_kernel(x: Any, a: Any, b: Any, xp: Any = np) -> Any:
-    """Return log(θ^a (1 − θ)^b) at x = logit θ, for `xp` NumPy or `pytensor.tensor`."""
+    """Return log(θ^a (1 − θ)^b) at x = logit θ.
+
+    Parameters
+    ----------
+    x, a, b : array or tensor
+    xp : module
+        NumPy or `pytensor.tensor`.
+
+    Returns
+    -------
+    array or tensor
+    """
     negative = x < 0
     # `where` instead of `abs` keeps the second derivative right at 0 too.
     below = xp.where(negative, x, -x)
@@ -27,7 +38,17 @@ def _far_tail(x: Array, a: float, b: float) -> Array:
 
 
 def beta_logcdf(x: Array, a: float, b: float) -> Array:
-    """Return log P(logit θ < x) for θ ~ Beta(a, b)."""
+    """Return log P(logit θ < x) for θ ~ Beta(a, b).
+
+    Parameters
+    ----------
+    x : ndarray
+    a, b : float
+
+    Returns
+    -------
+    ndarray
+    """
     x = np.asarray(x)
     low, nearer_end = x < 0, expit(-np.abs(x))
     result = np.empty(x.shape)

@@ -1,0 +1,63 @@
+"""PyMC variables from a prior's graphs. It knows no family, and is imported only when needed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pymc.distributions.transforms import Interval
+
+
+def _transform(lower: Any, upper: Any) -> Any:
+    """Return PyMC's transform for a variable whose elements have these bounds."""
+    if np.isinf(upper).all() and np.isinf(lower).all():
+        return None
+    if np.isinf(upper).all() and not np.any(lower):
+        return pm.distributions.transforms.log
+    return Interval(bounds_fn=lambda *_: (pt.as_tensor(lower), pt.as_tensor(upper)))
+
+
+def add_variable(
+    name: str,
+    *,
+    family: str,
+    draw: Callable[..., Any],
+    logp: Callable[..., Any],
+    median: ArrayLike,
+    support: ArrayLike,
+    dims: Any = None,
+    shape: Any = None,
+) -> Any:
+    """Register a free variable in the enclosing `pm.Model`.
+
+    Parameters
+    ----------
+    name : str
+    family : str
+        What PyMC calls the distribution when it prints the model.
+    draw, logp : callable
+        From a size to a random tensor, and from a tensor to its log density.
+    median : float or array
+        Where samplers start.
+    support : pair of floats or of arrays
+        The lower and upper bounds, which decide the transform.
+    dims, shape : optional
+        As for any PyMC variable.
+
+    Returns
+    -------
+    TensorVariable
+    """
+    start = np.asarray(median, dtype=float)
+    sizes = {"dims": dims, "shape": shape}
+    return pm.CustomDist(
+        name,
+        dist=draw,
+        logp=logp,
+        support_point=lambda rv, size: pt.full_like(rv, start),
+        default_transform=_transform(*np.asarray(support)),
+        class_name=family,
+        **{key: size for key, size in sizes.items() if size is not None},
+    )
