@@ -180,6 +180,7 @@ def run_population(
     effort: int,
     rng: np.random.Generator,
     report: Report,
+    always_search: bool = False,
 ) -> Population:
     """Make `count` chains by the cheapest route that works. `effort` multiplies the particles.
 
@@ -189,7 +190,7 @@ def run_population(
     anchors, enough = find_anchors(space, starts) if space.size == space.fixed else (None, False)
     rngs, later = rng.spawn(count), portion(report, 0.5, 0.5)
     chains: list[Chain] = []
-    if anchors and enough and effort == 1:
+    if anchors and enough and effort == 1 and not always_search:
         proposal, chains, route = _near_modes(space, anchors, draws, rng, rngs)
     searched = not chains
     if searched:

@@ -59,8 +59,11 @@ def _population(
     effort: int,
     rng: np.random.Generator,
     report: Report,
+    always_search: bool,
 ) -> Sample:
-    chains, route, missed = run_population(space, starts, draws, count, effort, rng, report)
+    chains, route, missed = run_population(
+        space, starts, draws, count, effort, rng, report, always_search
+    )
     points, _, estimates, errors, mixed = map(np.array, zip(*chains, strict=True))
     values = space.density.values(points.reshape(-1, space.size))
     values = {name: np.array(v).reshape(count, draws, *v.shape[1:]) for name, v in values.items()}
@@ -81,10 +84,12 @@ def sample(
     chains: int,
     seed: int,
     report: Report,
+    always_search: bool = False,
 ) -> Sample:
     """Draw from the posterior, and again with more effort if the `diagnosed` variables fail.
 
-    `starts` are whitened coefficients from which the search for modes begins.
+    `starts` are whitened coefficients from which the search for modes begins. With
+    `always_search`, the population sampler never relies on the modes alone.
     """
     if method == "auto":
         many = space.size - space.fixed > MOST_EFFECTS or space.fixed > MOST_FOR_POPULATION
@@ -104,7 +109,9 @@ def sample(
                 method, values, diagnosed, stats, {"route": "nuts"} | settings(effort)
             )
         else:
-            posterior = _population(space, starts, diagnosed, draws, chains, effort, rng, report)
+            posterior = _population(
+                space, starts, diagnosed, draws, chains, effort, rng, report, always_search
+            )
         if posterior.is_sound():
             break
     return posterior
