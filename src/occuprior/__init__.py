@@ -14,6 +14,7 @@ _HOMES = {
     "simulate": "survey",
     "OccupancyModel": "model",
     "Occupancy": "likelihood.distribution",
+    "sample": "inference.any_model",
     "Fit": "results.fit",
     "MLE": "results.mle",
     "mackenzie_bailey": "results.cohorts",

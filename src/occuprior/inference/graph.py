@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 from pytensor.compile import SharedVariable
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
-from pytensor.graph import Apply, Constant, Variable, rewrite_graph
+from pytensor.compile.rewriting import inline_ofg_node
+from pytensor.graph import Apply, Constant, Variable, node_rewriter, rewrite_graph
+from pytensor.graph.rewriting.basic import out2in
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast, Identity, Pow, Second, Softplus
 from pytensor.tensor.blockwise import Blockwise
@@ -18,6 +21,24 @@ from scipy import special
 def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """Rewrite what would overflow at large logits, such as log(sigmoid(x)). It takes a moment."""
     return rewrite_graph(list(outputs), include=("canonicalize", "stabilize"), clone=False)
+
+
+@node_rewriter([OpFromGraph])
+def _inline(_: Any, node: Apply) -> list[Variable]:
+    return inline_ofg_node(node)
+
+
+def inlined(outputs: Sequence[Variable]) -> list[Variable]:
+    """Open operations that hold a graph, such as logsumexp, which would else be compiled."""
+    outputs = list(outputs)
+    while any(isinstance(node.op, OpFromGraph) for node in toposort(outputs)):
+        outputs = rewrite_graph(outputs, include=(), custom_rewrite=out2in(_inline))
+    return outputs
+
+
+def _softplus(x: np.ndarray) -> np.ndarray:
+    """Return log(1 + exp(x)), several times faster than `np.logaddexp` does."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
@@ -33,7 +54,7 @@ def _array_function(op: Elemwise, inputs: int) -> Callable[..., Any] | None:
     if isinstance(op.scalar_op, Cast | Identity):
         return np.asarray
     if isinstance(op.scalar_op, Softplus):
-        return partial(np.logaddexp, 0)
+        return _softplus
     if isinstance(op.scalar_op, Pow):  # NumPy is quick only with a plain number as the power
         return lambda base, power: base ** (float(power.item()) if power.size == 1 else power)
     name, arity, _ = op.nfunc_spec or getattr(op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
@@ -54,6 +75,12 @@ def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
         dtype = node.outputs[0].dtype
         return lambda *inputs: [np.asarray(function(*inputs), dtype)]
     return partial(_perform, op, node)
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype == np.float64:
+        return value.astype(np.float32).astype(np.float64)
+    return value
 
 
 class Graph:
@@ -79,9 +106,30 @@ class Graph:
                 self._steps.append((step, node.inputs, node.outputs))
 
     def __call__(self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]) -> list[Any]:
+        values = self._evaluate(inputs, data)
+        return [values[variable] for variable in self._outputs]
+
+    def footprint(self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]) -> int:
+        """Count the numbers that a call with these inputs holds in memory."""
+        values = self._evaluate(inputs, data)
+        return sum(np.size(value) for key, value in values.items() if key not in self._known)
+
+    def in_single_precision(
+        self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]
+    ) -> list[Any]:
+        """Round each step's result to 32 bits, so that what would underflow does so sooner."""
+        values = self._evaluate(inputs, data, rounded=True)
+        return [values[variable] for variable in self._outputs]
+
+    def _evaluate(
+        self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray], rounded: bool = False
+    ) -> dict[Variable, Any]:
         values = self._known | dict(zip(self._inputs, inputs, strict=True))
         values.update((v, data[v.name] if data else v.get_value(borrow=True)) for v in self._shared)
         with np.errstate(all="ignore"):
             for step, arguments, outputs in self._steps:
-                values.update(zip(outputs, step(*[values[v] for v in arguments]), strict=True))
-        return [values[variable] for variable in self._outputs]
+                results = step(*[values[v] for v in arguments])
+                values.update(
+                    zip(outputs, map(_rounded, results) if rounded else results, strict=True)
+                )
+        return values

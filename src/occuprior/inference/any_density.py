@@ -1,0 +1,221 @@
+"""The log density of a model that a user wrote, of which nothing is known beforehand."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
+from pytensor.compile import SharedVariable
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import clone_replace, rewrite_graph, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.scan.op import Scan
+from pytensor.tensor import TensorType
+
+from occuprior.inference.density import Array, Density, ModelGraphs
+from occuprior.inference.graph import Graph, inlined, stabilised
+from occuprior.inference.transforms import Standardised
+
+_BATCH_NUMBERS = 2_000_000  # held at once; more would leave the cache, and gain nothing
+
+
+class LoopedGraph(Graph):
+    """A graph that cannot be batched, such as a scan, compiled and run a point at a time."""
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self._function = pytensor.function(inputs, outputs, on_unused_input="ignore")
+
+    def __call__(self, inputs: Sequence[Array], data: Mapping[str, Array]) -> list[Any]:
+        with np.errstate(all="ignore"):
+            results = [self._function(*point) for point in zip(*inputs, strict=True)]
+        return [np.array(output) for output in zip(*results, strict=True)]
+
+    def footprint(self, inputs: Sequence[Array], data: Mapping[str, Array]) -> int:
+        return sum(part.size for part in (*inputs, *self(inputs, data)))
+
+    def in_single_precision(self, inputs: Sequence[Array], data: Mapping[str, Array]) -> list[Any]:
+        """Give NaN, since compiled steps cannot be rounded, and so underflow is not ruled out."""
+        return [np.full(np.shape(output), np.nan) for output in self(inputs, data)]
+
+
+def _frozen(outputs: Sequence[Any]) -> list[Any]:
+    """Copy a graph, with data as constants. Rewrites then leave the user's model alone."""
+    constants = {
+        variable: pt.constant(variable.get_value())
+        for variable in graph_inputs(outputs)
+        if isinstance(variable, SharedVariable) and isinstance(variable.type, TensorType)
+    }
+    return clone_replace(list(outputs), constants)
+
+
+def _without_checks(outputs: list[Any]) -> list[Any]:
+    """Give -inf for an impossible parameter, where an error would stop the whole batch."""
+    return rewrite_graph(outputs, (), in2out(local_check_parameter_to_ninf_switch))
+
+
+def _has_scan(outputs: Sequence[Any]) -> bool:
+    return any(isinstance(node.op, Scan) for node in toposort(outputs))
+
+
+class AnyGraphs(ModelGraphs):
+    """The graphs of any model, with each free variable on the scale of its `transforms`."""
+
+    def __init__(
+        self, model: pm.Model, shapes: Mapping[str, tuple[int, ...]], transforms: Mapping[str, Any]
+    ) -> None:
+        super().__init__(model, shapes)
+        self.transforms = transforms
+        self._as_values["rvs_to_transforms"] |= {model[name]: transforms[name] for name in shapes}
+
+    def _graph(self, outputs: Sequence[Any]) -> Graph:
+        if not _has_scan(outputs):
+            try:
+                batches = dict(zip(self._values, self._batches, strict=True))
+                batched = vectorize_graph(outputs, batches)
+                # An output that no variable moves would come back without the axis of points.
+                count = self._batches[0].shape[0]
+                batched = [
+                    pt.alloc(many, count, *many.shape) if many.ndim == one.ndim else many
+                    for one, many in zip(outputs, batched, strict=True)
+                ]
+                return Graph(self._batches, inlined(batched))
+            except NotImplementedError:
+                pass
+        return LoopedGraph(self._values, outputs)
+
+    def _with_gradient(self, total: Any) -> Graph:
+        gradients = pt.grad(total, self._values, disconnected_inputs="ignore")
+        return self._graph(inlined(stabilised(_frozen([total, *gradients]))))
+
+    def graph_of(self, expressions: Sequence[Any]) -> Graph:
+        """Return the graph from the parts of a point to expressions in the model's variables."""
+        return self.graph_of_parts(replace_rvs_by_values(expressions, **self._as_values))
+
+    def graph_of_parts(self, expressions: Sequence[Any]) -> Graph:
+        """Return the graph of expressions in the `inputs`, such as pieces of the `terms`."""
+        return self._graph(inlined(_without_checks(_frozen(expressions))))
+
+    @property
+    def inputs(self) -> list[Any]:
+        """The tensors that stand for the parts of one point."""
+        return self._values
+
+    @cached_property
+    def terms(self) -> tuple[list[Any], list[Any]]:
+        """The terms of the log prior and of the log likelihood, as they were written."""
+        variables = [*self.variables, *self.model.observed_RVs]
+        terms = transformed_conditional_logp(variables, **self._as_values)
+        terms += replace_rvs_by_values(self.model.potentials, **self._as_values)
+        for i, (rv, value) in enumerate(zip(self.variables, self._values, strict=True)):
+            transform = self.transforms[rv.name]
+            if isinstance(transform, Standardised) and transform.standard:
+                # Undoing the location and scale would lose every digit once the scale is tiny.
+                term = pm.logp(transform.standard(*rv.owner.inputs[2:]), value, warn_rvs=False)
+                [terms[i]] = replace_rvs_by_values([term], **self._as_values)
+        terms = _frozen(terms)
+        return terms[: len(self.variables)], terms[len(self.variables) :]
+
+    @cached_property
+    def _totals(self) -> tuple[Any, Any]:
+        prior, likelihood = self.terms
+        terms = _frozen([term.sum().astype("float64") for term in (*prior, *likelihood)])
+        terms, zero = inlined(stabilised(_without_checks(terms))), pt.zeros((), "float64")
+        return sum(terms[: len(prior)], zero), sum(terms[len(prior) :], zero)
+
+    @cached_property
+    def backward(self) -> Graph:
+        return self.graph_of(self.variables)
+
+    def split(self, points: Array) -> list[Array]:
+        """Return the parts of some points, a variable at a time."""
+        return [
+            points[:, place].reshape(len(points), *self.shapes[name])
+            for name, place in self.places.items()
+        ]
+
+    def batch_for(self, graph: Graph, point: Array) -> int:
+        """Return how many points a graph may take at once."""
+        one, two = (graph.footprint(self.split(np.tile(point, (n, 1))), {}) for n in (1, 2))
+        return max(1, _BATCH_NUMBERS // max(1, two - one))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnyDensity(Density):
+    """A density whose points hold the graphs' coordinates in another `order`.
+
+    The first `fixed` are coefficients and the rest random effects. `pool` holds prior draws.
+    """
+
+    graphs: AnyGraphs
+    order: Array
+    fixed: int
+    pool: Array
+    prior_only: bool = False  # whether to leave the likelihood out
+    data: Mapping[str, Array] = field(default_factory=dict)
+    prior_sampler: Any = None
+
+    def restored(self, points: Array) -> Array:
+        """Return points in the graphs' own order."""
+        return points[:, np.argsort(self.order)]
+
+    def evaluate(self, graph: Graph, points: Array, single_precision: bool = False) -> list[Array]:
+        """Run one of the graphs on these points, a batch at a time."""
+        run = graph.in_single_precision if single_precision else graph
+        pieces = np.array_split(self.restored(points), max(1, -(-len(points) // self.batch)))
+        results = [run(self.graphs.split(piece), self.data) for piece in pieces]
+        return [np.concatenate(result) for result in zip(*results, strict=True)]
+
+    def _run(self, graph: Graph, points: Array) -> list[Array]:
+        # Linear algebra may raise on NaN, which would stop the whole batch.
+        finite = np.isfinite(points).all(axis=1)
+        if finite.all():
+            return self.evaluate(graph, points)
+        value, *rest = self.evaluate(graph, np.where(finite[:, None], points, self.pool[0]))
+        return [np.where(finite, value, -np.inf), *rest]
+
+    def log_likelihood(self, points: Array) -> Array:
+        return np.zeros(len(points)) if self.prior_only else super().log_likelihood(points)
+
+    @cached_property
+    def _differentiable(self) -> bool:
+        try:
+            for graph in (self.graphs.prior_gradient, self.graphs.likelihood_gradient):
+                self.evaluate(graph, self.pool[:2])
+        except (NotImplementedError, NullTypeGradError):
+            return False
+        return True
+
+    def _with_gradient(self, part: str, points: Array) -> tuple[Array, Array]:
+        """Gradients only steer proposals, so a poor or missing one costs time and no accuracy."""
+        if self._differentiable:
+            value, gradient = getattr(super(), f"log_{part}_and_gradient")(points)
+            gradient = gradient[:, self.order]
+        else:
+            log_density = getattr(self, f"log_{part}")
+            value, steps = log_density(points), 1e-6 * self.pool.std(axis=0).clip(max=1)
+            with np.errstate(invalid="ignore"):
+                gains = [log_density(points + step) - value for step in np.diag(steps)]
+            gradient = np.column_stack(gains) / steps
+        return value, np.where(np.isfinite(gradient), gradient, 0)
+
+    def log_prior_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        return self._with_gradient("prior", points)
+
+    def log_likelihood_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        if self.prior_only:
+            return np.zeros(len(points)), np.zeros_like(points)
+        return self._with_gradient("likelihood", points)
+
+    def values(self, points: Array) -> dict[str, Array]:
+        """Return the coordinates themselves, which is what the sampler's own checks need."""
+        return {"coefficients": points[:, : self.fixed], "effects": points[:, self.fixed :]}
+
+    def draw_prior(self, size: int, rng: np.random.Generator) -> Array:
+        return self.pool[np.resize(rng.permutation(len(self.pool)), size)]
