@@ -16,14 +16,17 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import clone_replace, rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.scalar import GammaLn
 from pytensor.scan.op import Scan
 from pytensor.tensor import TensorType
+from pytensor.tensor.elemwise import Elemwise
 
 from occuprior.inference.density import Array, Density, ModelGraphs
 from occuprior.inference.graph import Graph, inlined, stabilised
 from occuprior.inference.transforms import Standardised
 
 _BATCH_NUMBERS = 2_000_000  # held at once; more would leave the cache, and gain nothing
+_HUGE = 1e11  # log Γ of more than this is wrong in its fourth decimal
 
 
 class LoopedGraph(Graph):
@@ -58,6 +61,22 @@ def _frozen(outputs: Sequence[Any]) -> list[Any]:
 def _without_checks(outputs: list[Any]) -> list[Any]:
     """Give -inf for an impossible parameter, where an error would stop the whole batch."""
     return rewrite_graph(outputs, (), in2out(local_check_parameter_to_ninf_switch))
+
+
+def _without_huge_gammas(outputs: list[Any]) -> list[Any]:
+    """Give NaN for log Γ of a huge number.
+
+    Densities take differences of these, which are then rounding noise of any size. A search for
+    distant mass would find its peaks, as at a Beta's concentration of 1e300.
+    """
+    copies: dict[Any, Any] = {}
+    for node in toposort(outputs):
+        inputs = [copies.get(variable, variable) for variable in node.inputs]
+        results = node.clone_with_new_inputs(inputs).outputs
+        if isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, GammaLn):
+            results = [pt.switch(inputs[0] > _HUGE, np.nan, results[0])]
+        copies.update(zip(node.outputs, results, strict=True))
+    return [copies.get(output, output) for output in outputs]
 
 
 def _has_scan(outputs: Sequence[Any]) -> bool:
@@ -126,7 +145,8 @@ class AnyGraphs(ModelGraphs):
     def _totals(self) -> tuple[Any, Any]:
         prior, likelihood = self.terms
         terms = _frozen([term.sum().astype("float64") for term in (*prior, *likelihood)])
-        terms, zero = inlined(stabilised(_without_checks(terms))), pt.zeros((), "float64")
+        terms = _without_huge_gammas(inlined(stabilised(_without_checks(terms))))
+        zero = pt.zeros((), "float64")
         return sum(terms[: len(prior)], zero), sum(terms[len(prior) :], zero)
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import xarray as xr
 
 from occuprior.arguments import settle_seed, whole_number
@@ -13,6 +14,7 @@ from occuprior.errors import ConvergenceWarning, OccupriorError, listing, warn
 from occuprior.inference import sampling
 from occuprior.inference.admission import check_model, draw_priors
 from occuprior.inference.any_space import ModelSpace
+from occuprior.inference.centring import pinned_by_data
 from occuprior.inference.diagnostics import complaints, diagnose
 from occuprior.inference.idata import elements, to_idata
 from occuprior.inference.sampling import Sample
@@ -56,23 +58,12 @@ def _refuse_underflow(ready: ModelSpace, posterior: Sample, seed: int) -> None:
         )
 
 
-def _posterior(
-    model: pm.Model, draws: int, chains: int, seed: int, report: Report
-) -> tuple[ModelSpace, Sample]:
-    """Sample hierarchical priors non-centred, and if that fails as they were written.
-
-    That order is the safe one. The first form fails openly, when the data pin the effects down.
-    The second can miss the neck of a funnel, but only when they do not.
-    """
+def _made_ready(model: pm.Model, seed: int) -> ModelSpace:
+    """Return the model in the form that suits its data."""
     prior_draws = draw_priors(model)
-    ready = ModelSpace(model, prior_draws, non_centred=True)
-    posterior = _run(ready.space, ready.starts, draws, chains, seed, report)
-    if ready.has_other_form and not posterior.is_sound():
-        centred = ModelSpace(model, prior_draws, non_centred=False)
-        second = _run(centred.space, centred.starts, draws, chains, seed, report)
-        if second.is_sound():
-            return centred, second
-    return ready, posterior
+    ready = ModelSpace(model, prior_draws)
+    centred = pinned_by_data(ready, np.random.default_rng(seed))
+    return ModelSpace(model, prior_draws, centred) if centred else ready
 
 
 def _normalised(ready: ModelSpace, posterior: Sample, seed: int) -> Sample:
@@ -177,8 +168,10 @@ def sample(
     draws, chains = whole_number("draws", draws, 10), whole_number("chains", chains, 1)
     seed = settle_seed(seed)
     check_model(pm_model)
-    with quiet_blas(), progress_bar("Sampling", progress) as report:
-        ready, posterior = _posterior(pm_model, draws, chains, seed, report)
+    # Else PyTensor compiles C for each constant that it folds, which takes far longer than sampling.
+    with pytensor.config.change_flags(cxx=""), quiet_blas(), progress_bar("Sampling", progress) as report:
+        ready = _made_ready(pm_model, seed)
+        posterior = _run(ready.space, ready.starts, draws, chains, seed, report)
         _refuse_underflow(ready, posterior, seed)
         posterior = _normalised(ready, posterior, seed)
         values = _values(ready, posterior, chains)

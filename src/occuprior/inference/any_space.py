@@ -1,6 +1,6 @@
 """Make the `Space` of any model from its graph and from draws of its priors."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from occuprior.errors import OccupriorError, listing
 from occuprior.inference.any_density import AnyDensity, AnyGraphs
 from occuprior.inference.blocks import find_layout
 from occuprior.inference.space import Space
-from occuprior.inference.transforms import Standardised, choose_transforms
+from occuprior.inference.transforms import choose_transforms
 
 type Array = np.ndarray
 
@@ -46,13 +46,13 @@ def _mended(draws: Array) -> Array:
 
 
 class ModelSpace:
-    """A model made ready for the sampler, with hierarchical priors `non_centred` or as written."""
+    """A model made ready for the sampler, with hierarchical priors non-centred unless `centred`."""
 
     def __init__(
-        self, model: pm.Model, prior_draws: Mapping[str, Array], non_centred: bool
+        self, model: pm.Model, prior_draws: Mapping[str, Array], centred: Collection[str] = ()
     ) -> None:
         self.model, self._prior_draws = model, prior_draws
-        self.transforms = choose_transforms(model, prior_draws, non_centred)
+        self.transforms = choose_transforms(model, prior_draws, centred)
         shapes = {name: draws.shape[1:] for name, draws in prior_draws.items()}
         self.natural = AnyGraphs(model, shapes, dict.fromkeys(shapes))
 
@@ -91,11 +91,6 @@ class ModelSpace:
             for name, place in self.graphs.places.items()
             if ((coordinates >= place.start) & (coordinates < place.stop)).any()
         ]
-
-    @property
-    def has_other_form(self) -> bool:
-        """Whether any variable is sampled non-centred although it was not written so."""
-        return any(isinstance(each, Standardised) for each in self.transforms.values())
 
     @cached_property
     def starts(self) -> Array:

@@ -12,9 +12,10 @@ from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import Apply, Constant, Variable, node_rewriter, rewrite_graph
 from pytensor.graph.rewriting.basic import out2in
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Cast, Identity, Pow, Second, Softplus
+from pytensor.scalar import Cast, Identity, Log1mexp, Pow, Second, Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from scipy import special
 
 
@@ -41,6 +42,23 @@ def _softplus(x: np.ndarray) -> np.ndarray:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
+def _log1mexp(x: np.ndarray) -> np.ndarray:
+    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def _solve_triangular(op: Any, matrix: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
+    """Solve by substitution, for the whole batch at once."""
+    right = right[..., None] if op.b_ndim == 1 else right
+    batch, size = np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2]), matrix.shape[-1]
+    solution = np.zeros(batch + right.shape[-2:], np.result_type(matrix, right, np.float32))
+    for i in range(size) if op.lower else reversed(range(size)):
+        done = slice(0, i) if op.lower else slice(i + 1, size)
+        known = np.einsum("...j,...jk->...k", matrix[..., i, done], solution[..., done, :])
+        pivot = 1 if op.unit_diagonal else matrix[..., i, i, None]
+        solution[..., i, :] = (right[..., i, :] - known) / pivot
+    return [solution[..., 0] if op.b_ndim == 1 else solution]
+
+
 def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     op.perform(node, inputs, storage)
@@ -55,6 +73,8 @@ def _array_function(op: Elemwise, inputs: int) -> Callable[..., Any] | None:
         return np.asarray
     if isinstance(op.scalar_op, Softplus):
         return _softplus
+    if isinstance(op.scalar_op, Log1mexp):
+        return _log1mexp
     if isinstance(op.scalar_op, Pow):  # NumPy is quick only with a plain number as the power
         return lambda base, power: base ** (float(power.item()) if power.size == 1 else power)
     name, arity, _ = op.nfunc_spec or getattr(op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
@@ -71,6 +91,8 @@ def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
         return partial(op.core_op.perform_batch, [output in used for output in node.outputs])
     if isinstance(op, Blockwise) and isinstance(op.core_op, ViewOp):
         return lambda value: [value]
+    if isinstance(op, Blockwise) and isinstance(op.core_op, SolveTriangular):
+        return partial(_solve_triangular, op.core_op)
     if isinstance(op, Elemwise) and (function := _array_function(op, len(node.inputs))):
         dtype = node.outputs[0].dtype
         return lambda *inputs: [np.asarray(function(*inputs), dtype)]

@@ -1,6 +1,6 @@
 """The scale on which each free variable is sampled, where PyMC's own would not serve."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -140,7 +140,7 @@ def is_hierarchical(model: pm.Model, rv: Any) -> bool:
 
 
 def choose_transforms(
-    model: pm.Model, prior_draws: Mapping[str, Array], non_centred: bool
+    model: pm.Model, prior_draws: Mapping[str, Array], centred: Collection[str]
 ) -> dict[str, Any]:
     """Return the transform of each free variable, or None for its own scale."""
     chosen = {}
@@ -150,7 +150,8 @@ def choose_transforms(
             # PyMC's repeats the density along the whole line, where it has no finite mass.
             transform = Interval(-np.pi, np.pi)
         elif is_hierarchical(model, rv):
-            transform = (non_centred and _non_centred(rv.owner.op, transform)) or transform
+            if rv.name not in centred:
+                transform = _non_centred(rv.owner.op, transform) or transform
         elif (
             isinstance(transform, IntervalTransform)
             and ((draws.min(axis=0) < 0) & (draws.max(axis=0) > 0)).all()
