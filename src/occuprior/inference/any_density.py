@@ -25,7 +25,7 @@ from occuprior.inference.density import Array, Density, ModelGraphs
 from occuprior.inference.graph import Graph, inlined, stabilised
 from occuprior.inference.transforms import Standardised
 
-_BATCH_NUMBERS = 2_000_000  # held at once; more would leave the cache, and gain nothing
+_BATCH_NUMBERS = 500_000  # held at once; more would leave the cache, and gain nothing
 _HUGE = 1e11  # log Γ of more than this is wrong in its fourth decimal
 
 
@@ -42,6 +42,10 @@ class LoopedGraph(Graph):
 
     def footprint(self, inputs: Sequence[Array], data: Mapping[str, Array]) -> int:
         return sum(part.size for part in (*inputs, *self(inputs, data)))
+
+    def compares_nan(self, inputs: Sequence[Array], data: Mapping[str, Array]) -> bool:
+        """Assume so, since compiled steps cannot be looked into."""
+        return True
 
     def in_single_precision(self, inputs: Sequence[Array], data: Mapping[str, Array]) -> list[Any]:
         """Give NaN, since compiled steps cannot be rounded, and so underflow is not ruled out."""

@@ -10,7 +10,7 @@ import pytensor
 import xarray as xr
 
 from occuprior.arguments import settle_seed, whole_number
-from occuprior.errors import ConvergenceWarning, OccupriorError, listing, warn
+from occuprior.errors import ConvergenceWarning, OccupriorError, warn
 from occuprior.inference import sampling
 from occuprior.inference.admission import check_model, draw_priors
 from occuprior.inference.any_space import ModelSpace
@@ -30,6 +30,10 @@ _UNWEIGHED = (
     "The sampler could not weigh all the parts of the posterior, so do not rely on these "
     "estimates. Use narrower priors or fewer terms."
 )
+_STAY_ON_LOGS = (
+    "The usual cause is a probability that is rounded to 0 or 1 before its log is taken. Stay on "
+    "the log scale, with logit_p=, pm.math.log1pexp and pm.math.logaddexp, or use narrower priors."
+)
 
 
 def _run(space: Space, starts: Array, draws: int, chains: int, seed: int, report: Report) -> Sample:
@@ -46,15 +50,25 @@ def _points(posterior: Sample) -> Array:
 
 
 def _refuse_underflow(ready: ModelSpace, posterior: Sample, seed: int) -> None:
-    loss = lost_mass(ready.space, ready.density, _points(posterior), np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    loss = lost_mass(ready.space, ready.density, _points(posterior), ready.starts, rng)
     if loss.share > NEGLIGIBLE:
         [name] = ready.names(ready.density.order[[loss.coordinate]])
         raise OccupriorError(
             f"The model's log density comes out as NaN or -inf at extreme values of {name}, where "
-            f"roughly {loss.share:.1%} of the posterior may lie, so the draws would be wrong. The "
-            "usual cause is a probability that is rounded to 0 or 1 before its log is taken. Stay "
-            "on the log scale, with logit_p=, pm.math.log1pexp and pm.math.logaddexp, or use "
-            "narrower priors."
+            f"roughly {loss.share:.1%} of the posterior may lie, so the draws would be wrong. "
+            + _STAY_ON_LOGS
+        )
+
+
+def _refuse_impossible(ready: ModelSpace) -> None:
+    space = ready.space
+    spread = space.draw_diffuse(4000, np.random.default_rng(0))
+    if not any(np.isfinite(space.log_density(part)).any() for part in np.array_split(spread, 20)):
+        raise OccupriorError(
+            "The model's log density is NaN or -inf at every draw from its priors. Look for NaN in "
+            "the covariates, for data that the model rules out, and for a product of many "
+            "probabilities, which rounds to 0: sum their logs instead."
         )
 
 
@@ -62,6 +76,7 @@ def _made_ready(model: pm.Model, seed: int) -> ModelSpace:
     """Return the model in the form that suits its data."""
     prior_draws = draw_priors(model)
     ready = ModelSpace(model, prior_draws)
+    _refuse_impossible(ready)
     centred = pinned_by_data(ready, np.random.default_rng(seed))
     return ModelSpace(model, prior_draws, centred) if centred else ready
 
@@ -93,11 +108,11 @@ def _values(ready: ModelSpace, posterior: Sample, chains: int) -> dict[str, Arra
 
 
 def _problems(model: pm.Model, idata: xr.DataTree, posterior: Sample) -> list[str]:
-    """Say which diagnostics failed. Elements that never vary, such as a unit diagonal, have none."""
+    """Say which diagnostics failed. Constant elements, such as a unit diagonal, have none."""
     varying = {
         name: draws
         for rv in model.free_RVs
-        for name, draws in elements(idata["posterior"][rv.name]).items()
+        for name, draws in elements(idata["posterior"].dataset[rv.name]).items()
         if np.ptp(draws) > 1e-14 * np.abs(draws).max()
     }
     if not varying:
@@ -168,8 +183,12 @@ def sample(
     draws, chains = whole_number("draws", draws, 10), whole_number("chains", chains, 1)
     seed = settle_seed(seed)
     check_model(pm_model)
-    # Else PyTensor compiles C for each constant that it folds, which takes far longer than sampling.
-    with pytensor.config.change_flags(cxx=""), quiet_blas(), progress_bar("Sampling", progress) as report:
+    # Else PyTensor compiles C for each constant that it folds, which can outlast the sampling.
+    with (
+        pytensor.config.change_flags(cxx=""),
+        quiet_blas(),
+        progress_bar("Sampling", progress) as report,
+    ):
         ready = _made_ready(pm_model, seed)
         posterior = _run(ready.space, ready.starts, draws, chains, seed, report)
         _refuse_underflow(ready, posterior, seed)

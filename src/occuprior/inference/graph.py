@@ -31,10 +31,9 @@ def _inline(_: Any, node: Apply) -> list[Variable]:
 
 def inlined(outputs: Sequence[Variable]) -> list[Variable]:
     """Open operations that hold a graph, such as logsumexp, which would else be compiled."""
-    outputs = list(outputs)
     while any(isinstance(node.op, OpFromGraph) for node in toposort(outputs)):
-        outputs = rewrite_graph(outputs, include=(), custom_rewrite=out2in(_inline))
-    return outputs
+        outputs = rewrite_graph(list(outputs), include=(), custom_rewrite=out2in(_inline))
+    return list(outputs)
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
@@ -135,6 +134,16 @@ class Graph:
         """Count the numbers that a call with these inputs holds in memory."""
         values = self._evaluate(inputs, data)
         return sum(np.size(value) for key, value in values.items() if key not in self._known)
+
+    def compares_nan(self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]) -> bool:
+        """Tell whether a NaN that was computed meets a test, as when a parameter is checked."""
+        values = self._evaluate(inputs, data)
+        return any(
+            np.isnan(values[variable]).any()
+            for _, arguments, outputs in self._steps
+            for variable in arguments
+            if getattr(outputs[0], "dtype", None) == "bool" and variable not in self._known
+        )
 
     def in_single_precision(
         self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]

@@ -3,18 +3,25 @@
 In floating point 1 − sigmoid(40) is 0, so a likelihood can be -inf or NaN on a plateau where it
 is in truth high. Every sampler takes that for a wall, and returns a posterior with a part cut off.
 
-So we follow lines through the draws. Where one meets a wall, the density is continued beyond it at
-the level that it had there. The mass so added, over the mass before the wall, averages to the odds
-of the part that was cut off. A wall that the user built on purpose is told from one that rounding
-built, because only the second moves when the precision is lowered.
+So the density is continued beyond each wall at the level that it had there, and the mass that this
+adds is measured. A wall that the user built on purpose is told from one that rounding built,
+because only the second moves when the precision is lowered.
+
+Lines through the draws find the walls that are near. A NaN can also hide a whole part, such as the
+cone in which a slope makes a step function, and that takes a search.
 """
 
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 
 from occuprior.inference.any_density import AnyDensity
 from occuprior.inference.graph import Graph
+from occuprior.inference.population import run_population
+from occuprior.inference.scouts import NEGLIGIBLE
 from occuprior.inference.space import Space
 from occuprior.inference.weights import Array
 
@@ -30,6 +37,23 @@ class Loss(NamedTuple):
     coordinate: int
 
 
+def _wall(
+    density: AnyDensity, graph: Graph, path: Callable[[Array], Array], count: int
+) -> tuple[Array, Array]:
+    """Return the log density just before a wall on each path, and mark the walls of rounding.
+
+    `path` takes a share of the way for each, from 0 before the wall to 1 beyond it.
+    """
+    inside, outside = np.zeros(count), np.ones(count)
+    for _ in range(_BISECTIONS):
+        middle = (inside + outside) / 2
+        good = np.isfinite(density.evaluate(graph, path(middle))[0])
+        inside, outside = np.where(good, middle, inside), np.where(good, outside, middle)
+    level, beyond = (density.evaluate(graph, path(share))[0] for share in (inside, outside))
+    coarse = density.evaluate(graph, path(inside), single_precision=True)[0]
+    return level, np.isfinite(level) & ((beyond != -np.inf) | ~np.isfinite(coarse))
+
+
 def _continued(density: AnyDensity, graph: Graph, lines: Array) -> tuple[Array, Array]:
     """Return a log density along lines that start at draws, and mark where it was continued."""
     count, nodes, size = lines.shape
@@ -39,17 +63,9 @@ def _continued(density: AnyDensity, graph: Graph, lines: Array) -> tuple[Array, 
     rows = np.flatnonzero(failed.any(axis=1) & ~failed[:, 0])
     if len(rows):
         first = failed[rows].argmax(axis=1)
-        inside, outside = lines[rows, first - 1], lines[rows, first]
-        level, beyond = values[rows, first - 1], values[rows, first]
-        for _ in range(_BISECTIONS):
-            middle = (inside + outside) / 2
-            value = density.evaluate(graph, middle)[0]
-            good = np.isfinite(value)
-            inside[good], level[good] = middle[good], value[good]
-            outside[~good], beyond[~good] = middle[~good], value[~good]
-        coarse = density.evaluate(graph, inside, single_precision=True)[0]
-        accidental = (beyond != -np.inf) | ~np.isfinite(coarse)
-        continued[rows] = failed[rows] & accidental[:, None]
+        start, step = lines[rows, first - 1], lines[rows, first] - lines[rows, first - 1]
+        level, rounding = _wall(density, graph, lambda x: start + x[:, None] * step, len(rows))
+        continued[rows] = failed[rows] & rounding[:, None]
         values[rows] = np.where(continued[rows], level[:, None], values[rows])
     return np.where(np.isfinite(values), values, -np.inf), continued
 
@@ -79,8 +95,10 @@ def _offsets(fine: float, far: float) -> tuple[Array, Array]:
     return nodes, np.log(widths)
 
 
-def lost_mass(space: Space, density: AnyDensity, points: Array, rng: np.random.Generator) -> Loss:
-    """Estimate the share of the posterior on which the density cannot be computed.
+def _lost_nearby(
+    space: Space, density: AnyDensity, points: Array, rng: np.random.Generator
+) -> Loss:
+    """Average, over lines through the draws, the mass beyond a wall over the mass before it.
 
     The lines run along each coefficient, and outwards from 0 in each block of several.
     """
@@ -104,3 +122,69 @@ def lost_mass(space: Space, density: AnyDensity, points: Array, rng: np.random.G
             found.append((_odds(density, halves), members[0]))
     odds, coordinate = max(found)
     return Loss(odds / (1 + odds), int(coordinate))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Continued(AnyDensity):
+    """Where the likelihood fails, it takes its last value on the way out from small logits."""
+
+    original: Space
+
+    def lengths(self, points: Array) -> Array:
+        """Return, for each coefficient, the typical logit of its block, or 1 if that is narrow."""
+        space, together = self.original, np.equal.outer(self.original.block, self.original.block)
+        with np.errstate(all="ignore"):
+            lengths = np.sqrt((points[:, : space.fixed] @ space.basis.T) ** 2 @ together)
+        return np.where(space.wide @ together, np.maximum(lengths, 1), 1)
+
+    def log_likelihood(self, points: Array) -> Array:
+        values, lengths = super().log_likelihood(points), self.lengths(points)
+        rows = np.flatnonzero(np.isinf(values) & np.isfinite(lengths).all(axis=1))
+        if len(rows):
+
+            def path(share: Array) -> Array:
+                shrunk, cap = points[rows], lengths[rows].max(axis=1) ** share
+                shrunk[:, : self.fixed] *= np.minimum(1, cap[:, None] / lengths[rows])
+                return shrunk
+
+            level, rounding = _wall(self, self.graphs.likelihood, path, len(rows))
+            values[rows] = np.where(rounding, level, -np.inf)
+        return values
+
+
+def _gives_nan(space: Space, density: AnyDensity, rng: np.random.Generator) -> bool:
+    """Tell whether the likelihood is NaN among logits of every size, even if a check hides it."""
+    points, graph = space.leave(space.draw_diffuse(500, rng))[0], density.graphs.likelihood
+    points = points[np.isfinite(density.log_prior(points))]
+    values = density.evaluate(graph, points)[0]
+    if not (values < np.inf).all():
+        return True
+    failed = density.restored(points[values == -np.inf])
+    batches = (failed[i : i + density.batch] for i in range(0, len(failed), density.batch))
+    return any(graph.compares_nan(density.graphs.split(batch), {}) for batch in batches)
+
+
+def _lost_afar(space: Space, density: AnyDensity, starts: Array, rng: np.random.Generator) -> Loss:
+    """Sample the continued density, and count the draws at which the model's own fails."""
+    if not space.wide.any() or not _gives_nan(space, density, rng):
+        return Loss(0.0, 0)
+    settings = {field.name: getattr(density, field.name) for field in fields(density)}
+    continued, other = _Continued(**settings, original=space), copy(space)
+    other.density = continued
+    [chain] = run_population(other, starts, 1000, 1, 1, rng, lambda _: None, True).chains
+    lost = np.isinf(density.log_likelihood(chain.points))
+    furthest = np.log(continued.lengths(chain.points[lost])).sum(axis=0).argmax()
+    return Loss(float(lost.mean()), int(furthest))
+
+
+def lost_mass(
+    space: Space, density: AnyDensity, points: Array, starts: Array, rng: np.random.Generator
+) -> Loss:
+    """Estimate the share of the posterior on which the density cannot be computed.
+
+    `points` are draws of the rest, and `starts` are where the search for modes began.
+    """
+    nearby = _lost_nearby(space, density, points, rng)
+    if nearby.share > NEGLIGIBLE:
+        return nearby
+    return max(nearby, _lost_afar(space, density, starts, rng))
