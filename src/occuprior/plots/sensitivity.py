@@ -113,6 +113,37 @@ def plot_forest(table: pd.DataFrame, level: float, ax: Axes | None = None) -> Fi
     return figure
 
 
+def plot_intervals(
+    table: pd.DataFrame, reference: str, level: float, ax: Axes | None = None
+) -> Figure:
+    """Draw a panel for each quantity, on any scale, of a table indexed by (prior, quantity)."""
+    names = table.index.unique("quantity")
+    figure, grid, columns = _grid(ax, len(names), int(0.7 * len(table) / len(names)) + 1, 2.3)
+    for i, (panel, name) in enumerate(zip(grid, names, strict=True)):
+        rows = table.xs(name, level="quantity")
+        y = _name_rows(panel, rows["problems"], i % columns == 0)
+        ends = rows[["lower", "median", "upper"]].replace([-np.inf, np.inf], np.nan)
+        text = f"median and {level * 100:g}% interval"
+        panel.hlines(y, ends["lower"], ends["upper"], COLOURS[0], linewidth=1.5)
+        panel.plot(ends["median"], y, "o", color=COLOURS[0], markersize=5, label=text)
+        centre = ends["median"][reference]
+        panel.axvline(centre, color=GREY, linestyle=":", linewidth=1, label="reference", zorder=0)
+        reach = ends.abs().max(axis=1)
+        if reach.max() > 10 * reach.min() > 0:
+            if ends["lower"].min() > 0:
+                panel.set_xscale("log")
+            else:
+                panel.set_xscale("symlog", linthresh=10 ** np.round(np.log10(reach.min())))
+            panel.locator_params("x", numticks=6)
+            panel.autoscale_view()
+            panel.set_xlabel("Log scale", size=9)
+        panel.set_ylim(-0.6, len(y) - 0.4)
+        panel.tick_params(axis="x", labelsize=8)
+        panel.set_title(wrapped(name, 48 if columns == 1 else 26), fontsize=10)
+    add_key(grid)
+    return figure
+
+
 def plot_performance(
     summaries: Mapping[str, pd.DataFrame], level: float, ax: Axes | None = None
 ) -> Figure:
