@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import Elemwise
 
 from occuprior.inference.density import Array, Density, ModelGraphs
-from occuprior.inference.graph import Graph, inlined, stabilised
+from occuprior.inference.graph import Graph, Rounding, inlined, stabilised
 from occuprior.inference.transforms import Standardised
 
 _BATCH_NUMBERS = 500_000  # held at once; more would leave the cache, and gain nothing
@@ -47,9 +47,10 @@ class LoopedGraph(Graph):
         """Assume so, since compiled steps cannot be looked into."""
         return True
 
-    def in_single_precision(self, inputs: Sequence[Array], data: Mapping[str, Array]) -> list[Any]:
-        """Give NaN, since compiled steps cannot be rounded, and so underflow is not ruled out."""
-        return [np.full(np.shape(output), np.nan) for output in self(inputs, data)]
+    def with_rounding(
+        self, inputs: Sequence[Array], data: Mapping[str, Array], rounding: Rounding
+    ) -> list[Any]:
+        raise NotImplementedError("Compiled steps cannot be rounded one by one.")
 
 
 def _frozen(outputs: Sequence[Any]) -> list[Any]:
@@ -189,9 +190,11 @@ class AnyDensity(Density):
         """Return points in the graphs' own order."""
         return points[:, np.argsort(self.order)]
 
-    def evaluate(self, graph: Graph, points: Array, single_precision: bool = False) -> list[Array]:
+    def evaluate(
+        self, graph: Graph, points: Array, rounding: Rounding | None = None
+    ) -> list[Array]:
         """Run one of the graphs on these points, a batch at a time."""
-        run = graph.in_single_precision if single_precision else graph
+        run = partial(graph.with_rounding, rounding=rounding) if rounding else graph
         pieces = np.array_split(self.restored(points), max(1, -(-len(points) // self.batch)))
         results = [run(self.graphs.split(piece), self.data) for piece in pieces]
         return [np.concatenate(result) for result in zip(*results, strict=True)]

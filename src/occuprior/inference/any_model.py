@@ -55,8 +55,8 @@ def _refuse_underflow(ready: ModelSpace, posterior: Sample, seed: int) -> None:
     if loss.share > NEGLIGIBLE:
         [name] = ready.names(ready.density.order[[loss.coordinate]])
         raise OccupriorError(
-            f"The model's log density comes out as NaN or -inf at extreme values of {name}, where "
-            f"roughly {loss.share:.1%} of the posterior may lie, so the draws would be wrong. "
+            f"The model's log density comes out as NaN, -inf or rounding error at extreme values "
+            f"of {name}, where part of the posterior lies, so the draws would be wrong. "
             + _STAY_ON_LOGS
         )
 

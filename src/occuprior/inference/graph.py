@@ -18,6 +18,8 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from scipy import special
 
+type Rounding = Callable[[Any, np.ndarray], np.ndarray]  # an operation and its result → the result
+
 
 def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """Rewrite what would overflow at large logits, such as log(sigmoid(x)). It takes a moment."""
@@ -67,7 +69,7 @@ def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
 def _array_function(op: Elemwise, inputs: int) -> Callable[..., Any] | None:
     """Return NumPy's or SciPy's form of an elementwise operation, if it has one."""
     if isinstance(op.scalar_op, Second):
-        return lambda like, value: np.broadcast_arrays(like, value)[1]
+        return lambda like, value: np.broadcast_to(value, np.broadcast(like, value).shape)
     if isinstance(op.scalar_op, Cast | Identity):
         return np.asarray
     if isinstance(op.scalar_op, Softplus):
@@ -96,12 +98,6 @@ def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
         dtype = node.outputs[0].dtype
         return lambda *inputs: [np.asarray(function(*inputs), dtype)]
     return partial(_perform, op, node)
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and value.dtype == np.float64:
-        return value.astype(np.float32).astype(np.float64)
-    return value
 
 
 class Graph:
@@ -145,22 +141,24 @@ class Graph:
             if getattr(outputs[0], "dtype", None) == "bool" and variable not in self._known
         )
 
-    def in_single_precision(
-        self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]
+    def with_rounding(
+        self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray], rounding: Rounding
     ) -> list[Any]:
-        """Round each step's result to 32 bits, so that what would underflow does so sooner."""
-        values = self._evaluate(inputs, data, rounded=True)
+        """Run with each floating-point result rounded anew, to learn what rounding does."""
+        values = self._evaluate(inputs, data, rounding)
         return [values[variable] for variable in self._outputs]
 
     def _evaluate(
-        self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray], rounded: bool = False
+        self,
+        inputs: Sequence[np.ndarray],
+        data: Mapping[str, np.ndarray],
+        rounding: Rounding | None = None,
     ) -> dict[Variable, Any]:
         values = self._known | dict(zip(self._inputs, inputs, strict=True))
         values.update((v, data[v.name] if data else v.get_value(borrow=True)) for v in self._shared)
         with np.errstate(all="ignore"):
             for step, arguments, outputs in self._steps:
-                results = step(*[values[v] for v in arguments])
-                values.update(
-                    zip(outputs, map(_rounded, results) if rounded else results, strict=True)
-                )
+                values.update(zip(outputs, step(*[values[v] for v in arguments]), strict=True))
+                if rounding and getattr(first := outputs[0], "dtype", None) == "float64":
+                    values[first] = rounding(first.owner.op, values[first])
         return values

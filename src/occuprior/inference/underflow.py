@@ -8,17 +8,20 @@ adds is measured. A wall that the user built on purpose is told from one that ro
 because only the second moves when the precision is lowered.
 
 Lines through the draws find the walls that are near. A NaN can also hide a whole part, such as the
-cone in which a slope makes a step function, and that takes a search.
+cone in which a slope makes a step function, and that takes a search. Just short of a wall, a
+density is finite but may be mostly rounding error, so the draws themselves are tested too.
 """
 
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from pytensor import scalar as ps
 
-from occuprior.inference.any_density import AnyDensity
+from occuprior.inference.any_density import AnyDensity, LoopedGraph
 from occuprior.inference.graph import Graph
 from occuprior.inference.population import run_population
 from occuprior.inference.scouts import NEGLIGIBLE
@@ -28,6 +31,9 @@ from occuprior.inference.weights import Array
 _LINES = 300  # in each direction
 _NODES = 24  # on each side of a draw
 _BISECTIONS = 8
+_CLEAR = 0.75  # of the way to a wall, where rounding error has yet to matter
+_MOST_ERROR = 0.1  # in a log density
+_ARITHMETIC = ps.Add, ps.Sub, ps.Mul, ps.TrueDiv, ps.Pow, ps.Exp, ps.Sigmoid
 
 
 class Loss(NamedTuple):
@@ -37,12 +43,28 @@ class Loss(NamedTuple):
     coordinate: int
 
 
-def _wall(
-    density: AnyDensity, graph: Graph, path: Callable[[Array], Array], count: int
-) -> tuple[Array, Array]:
-    """Return the log density just before a wall on each path, and mark the walls of rounding.
+def _single_precision(op: Any, result: Array) -> Array:
+    return np.asarray(result, np.float32).astype(float)
 
-    `path` takes a share of the way for each, from 0 before the wall to 1 beyond it.
+
+def _last_bit_lower(op: Any, result: Array) -> Array:
+    """Round arithmetic the other way. Whole numbers may be counts or flags, and stay."""
+    if not isinstance(getattr(op, "scalar_op", None), _ARITHMETIC):
+        return result
+    return np.where(result == np.round(result), result, np.nextafter(result, 0))
+
+
+def _wall(
+    density: AnyDensity,
+    graph: Graph,
+    path: Callable[[Array], Array],
+    retreat: Callable[[Array], Array],
+    count: int,
+) -> tuple[Array, Array]:
+    """Return the log density before a wall on each path, and mark the walls that are accidents.
+
+    `path` takes a share of the way for each, from 0 before the wall to 1 beyond it. `retreat` takes
+    such a share too, and gives points that are well short of it.
     """
     inside, outside = np.zeros(count), np.ones(count)
     for _ in range(_BISECTIONS):
@@ -50,8 +72,12 @@ def _wall(
         good = np.isfinite(density.evaluate(graph, path(middle))[0])
         inside, outside = np.where(good, middle, inside), np.where(good, outside, middle)
     level, beyond = (density.evaluate(graph, path(share))[0] for share in (inside, outside))
-    coarse = density.evaluate(graph, path(inside), single_precision=True)[0]
-    return level, np.isfinite(level) & ((beyond != -np.inf) | ~np.isfinite(coarse))
+    if isinstance(graph, LoopedGraph):  # rounding cannot be ruled out
+        return level, np.isfinite(level)
+    rounded = ~np.isfinite(density.evaluate(graph, path(inside), _single_precision)[0])
+    clear = density.evaluate(graph, retreat(inside))[0]
+    accidental = np.isfinite(level) & (rounded | (beyond != -np.inf))
+    return np.where(rounded & np.isfinite(clear), np.fmax(level, clear), level), accidental
 
 
 def _continued(density: AnyDensity, graph: Graph, lines: Array) -> tuple[Array, Array]:
@@ -64,8 +90,17 @@ def _continued(density: AnyDensity, graph: Graph, lines: Array) -> tuple[Array, 
     if len(rows):
         first = failed[rows].argmax(axis=1)
         start, step = lines[rows, first - 1], lines[rows, first] - lines[rows, first - 1]
-        level, rounding = _wall(density, graph, lambda x: start + x[:, None] * step, len(rows))
-        continued[rows] = failed[rows] & rounding[:, None]
+
+        def path(share: Array) -> Array:
+            return start + share[:, None] * step
+
+        def retreat(share: Array) -> Array:
+            wall = path(share)
+            back = np.clip(lines[rows, 0] - wall, -np.abs(wall), np.abs(wall))
+            return wall + (1 - _CLEAR) * back
+
+        level, accidental = _wall(density, graph, path, retreat, len(rows))
+        continued[rows] = failed[rows] & accidental[:, None]
         values[rows] = np.where(continued[rows], level[:, None], values[rows])
     return np.where(np.isfinite(values), values, -np.inf), continued
 
@@ -142,13 +177,16 @@ class _Continued(AnyDensity):
         rows = np.flatnonzero(np.isinf(values) & np.isfinite(lengths).all(axis=1))
         if len(rows):
 
-            def path(share: Array) -> Array:
-                shrunk, cap = points[rows], lengths[rows].max(axis=1) ** share
-                shrunk[:, : self.fixed] *= np.minimum(1, cap[:, None] / lengths[rows])
+            def path(share: Array, reach: float = 1) -> Array:
+                shrunk, cap = points[rows], reach * lengths[rows].max(axis=1) ** share
+                shrunk[:, : self.fixed] *= np.minimum(
+                    1, np.maximum(cap, 1)[:, None] / lengths[rows]
+                )
                 return shrunk
 
-            level, rounding = _wall(self, self.graphs.likelihood, path, len(rows))
-            values[rows] = np.where(rounding, level, -np.inf)
+            retreat = partial(path, reach=_CLEAR)
+            level, accidental = _wall(self, self.graphs.likelihood, path, retreat, len(rows))
+            values[rows] = np.where(accidental, level, -np.inf)
         return values
 
 
@@ -177,6 +215,18 @@ def _lost_afar(space: Space, density: AnyDensity, starts: Array, rng: np.random.
     return Loss(float(lost.mean()), int(furthest))
 
 
+def _lost_to_noise(space: Space, density: AnyDensity, points: Array) -> Loss:
+    """Count the draws whose density hangs on the last bit of some step."""
+    points = points[:: 1 + len(points) // 2000]
+    noisy = np.zeros(len(points), bool)
+    for graph in (density.graphs.prior, density.graphs.likelihood):
+        if not isinstance(graph, LoopedGraph):
+            one, other = (density.evaluate(graph, points, r)[0] for r in (None, _last_bit_lower))
+            noisy |= np.abs(one - other) > _MOST_ERROR
+    logits = np.abs(points[noisy, : space.fixed]) * np.sqrt(np.diag(space.gram))
+    return Loss(float(noisy.mean()), int(logits.sum(axis=0).argmax()))
+
+
 def lost_mass(
     space: Space, density: AnyDensity, points: Array, starts: Array, rng: np.random.Generator
 ) -> Loss:
@@ -184,7 +234,7 @@ def lost_mass(
 
     `points` are draws of the rest, and `starts` are where the search for modes began.
     """
-    nearby = _lost_nearby(space, density, points, rng)
+    nearby = max(_lost_to_noise(space, density, points), _lost_nearby(space, density, points, rng))
     if nearby.share > NEGLIGIBLE:
         return nearby
     return max(nearby, _lost_afar(space, density, starts, rng))
