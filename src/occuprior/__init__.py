@@ -21,6 +21,7 @@ _HOMES = {
     "Submodel": "design",
     "Occupancy": "families.single_season.distribution",
     "plot_priors": "priors.comparing",
+    "sample": "inference.any_model",
     "compare_occupancy": "comparison",
     "priors_from_table": "comparison",
     "simulated_plants": "comparison",

@@ -10,7 +10,7 @@ from pytensor.graph import vectorize_graph
 from occuprior.arrays import Array
 from occuprior.design import Submodel
 from occuprior.design.submodel import LEVELS
-from occuprior.inference.graph import Graph, stabilised
+from occuprior.inference.graph import Graph, inlined, stabilised
 
 #: From linear predictors by submodel, the histories and the visits made, to a tensor.
 type OfHistories = Callable[[Mapping[str, Any], Any, Any], Any]
@@ -31,7 +31,7 @@ class OnDraws:
             each: pt.tensor(dtype=each.dtype, shape=(None, *each.type.shape))
             for each in (*single, y)
         }
-        outputs = vectorize_graph(stabilised([output]), batches)
+        outputs = inlined(vectorize_graph(stabilised([output]), batches))
         self._graph = Graph([*batches.values(), surveyed], outputs)
 
     def __call__(self, predictors: Mapping[str, Array], y: Array, surveyed: Array) -> Array:

@@ -17,7 +17,7 @@ from pytensor.graph import rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import ancestors
 
-from occuprior.inference.graph import Graph, stabilised
+from occuprior.inference.graph import Graph, inlined, stabilised
 
 type Array = np.ndarray
 type PriorSampler = Callable[[int, np.random.Generator], Mapping[str, Array]]
@@ -57,7 +57,7 @@ class ModelGraphs:
 
     def _graph(self, outputs: Sequence[Any]) -> Graph:
         batches = dict(zip(self._values, self._batches, strict=True))
-        return Graph(self._batches, vectorize_graph(outputs, batches))
+        return Graph(self._batches, inlined(vectorize_graph(outputs, batches)))
 
     def _with_gradient(self, total: Any) -> Graph:
         # The gradient of the batch, and not the batch of gradients: it has fewer, plainer nodes.
@@ -68,7 +68,7 @@ class ModelGraphs:
             known_grads={batch: pt.ones_like(batch)},
             disconnected_inputs="ignore",
         )
-        return Graph(self._batches, self._stabilised([batch, *gradients]))
+        return Graph(self._batches, inlined(self._stabilised([batch, *gradients])))
 
     @cached_property
     def _totals(self) -> tuple[Any, Any]:

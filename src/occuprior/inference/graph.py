@@ -6,18 +6,58 @@ from typing import Any
 
 import numpy as np
 from pytensor.compile import SharedVariable
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
-from pytensor.graph import Apply, Constant, Variable, rewrite_graph
+from pytensor.compile.rewriting import inline_ofg_node
+from pytensor.graph import Apply, Constant, Variable, node_rewriter, rewrite_graph
+from pytensor.graph.rewriting.basic import out2in
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Cast, Identity, Pow, Second, Softplus
+from pytensor.scalar import Cast, Identity, Log1mexp, Pow, Second, Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from scipy import special
+
+type Rounding = Callable[[Any, np.ndarray], np.ndarray]  # an operation and its result → the result
 
 
 def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """Rewrite what would overflow at large logits, such as log(sigmoid(x)). It takes a moment."""
     return rewrite_graph(list(outputs), include=("canonicalize", "stabilize"), clone=False)
+
+
+@node_rewriter([OpFromGraph])
+def _inline(_: Any, node: Apply) -> list[Variable]:
+    return inline_ofg_node(node)
+
+
+def inlined(outputs: Sequence[Variable]) -> list[Variable]:
+    """Open operations that hold a graph, such as logsumexp, which would else be compiled."""
+    while any(isinstance(node.op, OpFromGraph) for node in toposort(outputs)):
+        outputs = rewrite_graph(list(outputs), include=(), custom_rewrite=out2in(_inline))
+    return list(outputs)
+
+
+def _softplus(x: np.ndarray) -> np.ndarray:
+    """Return log(1 + exp(x)), several times faster than `np.logaddexp` does."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _log1mexp(x: np.ndarray) -> np.ndarray:
+    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def _solve_triangular(op: Any, matrix: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
+    """Solve by substitution, for the whole batch at once."""
+    right = right[..., None] if op.b_ndim == 1 else right
+    batch, size = np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2]), matrix.shape[-1]
+    solution = np.zeros(batch + right.shape[-2:], np.result_type(matrix, right, np.float32))
+    for i in range(size) if op.lower else reversed(range(size)):
+        done = slice(0, i) if op.lower else slice(i + 1, size)
+        known = np.einsum("...j,...jk->...k", matrix[..., i, done], solution[..., done, :])
+        pivot = 1 if op.unit_diagonal else matrix[..., i, i, None]
+        solution[..., i, :] = (right[..., i, :] - known) / pivot
+    return [solution[..., 0] if op.b_ndim == 1 else solution]
 
 
 def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
@@ -29,11 +69,13 @@ def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
 def _array_function(op: Elemwise, inputs: int) -> Callable[..., Any] | None:
     """Return NumPy's or SciPy's form of an elementwise operation, if it has one."""
     if isinstance(op.scalar_op, Second):
-        return lambda like, value: np.broadcast_arrays(like, value)[1]
+        return lambda like, value: np.broadcast_to(value, np.broadcast(like, value).shape)
     if isinstance(op.scalar_op, Cast | Identity):
         return np.asarray
     if isinstance(op.scalar_op, Softplus):
-        return partial(np.logaddexp, 0)
+        return _softplus
+    if isinstance(op.scalar_op, Log1mexp):
+        return _log1mexp
     if isinstance(op.scalar_op, Pow):  # NumPy is quick only with a plain number as the power
         return lambda base, power: base ** (float(power.item()) if power.size == 1 else power)
     name, arity, _ = op.nfunc_spec or getattr(op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
@@ -50,6 +92,8 @@ def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
         return partial(op.core_op.perform_batch, [output in used for output in node.outputs])
     if isinstance(op, Blockwise) and isinstance(op.core_op, ViewOp):
         return lambda value: [value]
+    if isinstance(op, Blockwise) and isinstance(op.core_op, SolveTriangular):
+        return partial(_solve_triangular, op.core_op)
     if isinstance(op, Elemwise) and (function := _array_function(op, len(node.inputs))):
         dtype = node.outputs[0].dtype
         return lambda *inputs: [np.asarray(function(*inputs), dtype)]
@@ -79,9 +123,42 @@ class Graph:
                 self._steps.append((step, node.inputs, node.outputs))
 
     def __call__(self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]) -> list[Any]:
+        values = self._evaluate(inputs, data)
+        return [values[variable] for variable in self._outputs]
+
+    def footprint(self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]) -> int:
+        """Count the numbers that a call with these inputs holds in memory."""
+        values = self._evaluate(inputs, data)
+        return sum(np.size(value) for key, value in values.items() if key not in self._known)
+
+    def compares_nan(self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray]) -> bool:
+        """Tell whether a NaN that was computed meets a test, as when a parameter is checked."""
+        values = self._evaluate(inputs, data)
+        return any(
+            np.isnan(values[variable]).any()
+            for _, arguments, outputs in self._steps
+            for variable in arguments
+            if getattr(outputs[0], "dtype", None) == "bool" and variable not in self._known
+        )
+
+    def with_rounding(
+        self, inputs: Sequence[np.ndarray], data: Mapping[str, np.ndarray], rounding: Rounding
+    ) -> list[Any]:
+        """Run with each floating-point result rounded anew, to learn what rounding does."""
+        values = self._evaluate(inputs, data, rounding)
+        return [values[variable] for variable in self._outputs]
+
+    def _evaluate(
+        self,
+        inputs: Sequence[np.ndarray],
+        data: Mapping[str, np.ndarray],
+        rounding: Rounding | None = None,
+    ) -> dict[Variable, Any]:
         values = self._known | dict(zip(self._inputs, inputs, strict=True))
         values.update((v, data[v.name] if data else v.get_value(borrow=True)) for v in self._shared)
         with np.errstate(all="ignore"):
             for step, arguments, outputs in self._steps:
                 values.update(zip(outputs, step(*[values[v] for v in arguments]), strict=True))
-        return [values[variable] for variable in self._outputs]
+                if rounding and getattr(first := outputs[0], "dtype", None) == "float64":
+                    values[first] = rounding(first.owner.op, values[first])
+        return values

@@ -12,7 +12,6 @@ from occuprior.arguments import whole_number
 from occuprior.arrays import Array, pieces
 from occuprior.design import Rows
 from occuprior.errors import DataWarning, OccupriorError, listing, warn
-from occuprior.formula.syntax import number_text
 from occuprior.results.draws import Draws, to_natural
 from occuprior.results.posterior import Posterior
 from occuprior.results.predict.distinct import Distinct, blocks, distinct_rows
@@ -21,6 +20,7 @@ from occuprior.results.predict.newdata import fixed_variables, new_data
 from occuprior.results.summaries import COLUMNS, in_pieces, interval_levels, summarise_rows
 from occuprior.results.units import quantity
 from occuprior.terms import Unseen
+from occuprior.wording import number_text
 
 MOST_DRAWN = 100_000_000  # draws × rows that are handed out: 800 MB
 
