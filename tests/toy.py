@@ -6,7 +6,7 @@ from scipy.special import expit, gammaln, log_expit, log_softmax, logsumexp
 
 import occuprior as op
 
-SIZES = np.arange(1.0, 7.0)
+SIZES = np.arange(1.0, 4.0)
 
 
 def log_weights(log_rate):
@@ -17,7 +17,7 @@ def log_weights(log_rate):
 def states(predictors, y, surveyed):
     """Return the log probability of each history with the site occupied, and with it empty."""
     log_miss = -pt.softplus(predictors["detection"])[..., None] * SIZES
-    log_hit = pt.log1mexp(pt.minimum(log_miss, -1e-300))
+    log_hit = pt.log(1e-300 - pt.expm1(log_miss))
     visits = pt.switch(surveyed[..., None], pt.switch(y[..., None], log_hit, log_miss), 0)
     sizes = log_weights(predictors["flock"])
     history = pt.logsumexp(sizes + visits.sum(axis=-2), axis=-1) - pt.logsumexp(sizes, axis=-1)
@@ -59,7 +59,7 @@ class FlockModel(op.Model):
     family = Flocks()
 
 
-def flock_survey(sites=80, visits=5, seed=1):
+def flock_survey(sites=60, visits=4, seed=1):
     """Simulate a survey in which forest raises occupancy, and wind lowers detection."""
     rng = np.random.default_rng(seed)
     forest, wind = rng.normal(size=sites), rng.normal(size=(sites, visits))

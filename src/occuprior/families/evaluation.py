@@ -31,7 +31,7 @@ class OnDraws:
             each: pt.tensor(dtype=each.dtype, shape=(None, *each.type.shape))
             for each in (*single, y)
         }
-        outputs = inlined(vectorize_graph(stabilised([output]), batches))
+        outputs = inlined(vectorize_graph(inlined(stabilised([output])), batches))
         self._graph = Graph([*batches.values(), surveyed], outputs)
 
     def __call__(self, predictors: Mapping[str, Array], y: Array, surveyed: Array) -> Array:
@@ -44,7 +44,7 @@ def score_of(log_likelihood: OfHistories, submodel: str) -> OfHistories:
     """Return the derivative of the log likelihood with respect to a submodel's predictor."""
 
     def score(predictors: Mapping[str, Any], y: Any, surveyed: Any) -> Any:
-        [total] = stabilised([log_likelihood(predictors, y, surveyed).sum()])
+        [total] = inlined(stabilised([log_likelihood(predictors, y, surveyed).sum()]))
         return pt.grad(total, predictors[submodel])
 
     return score

@@ -79,7 +79,7 @@ class ModelGraphs:
         # One point with an impossible parameter must not stop the whole batch.
         terms = rewrite_graph(terms, (), in2out(local_check_parameter_to_ninf_switch))
         terms = [term.sum() if term.ndim else term for term in terms]
-        terms = self._stabilised(terms)
+        terms = inlined(self._stabilised(terms))
         count = len(self.variables)
         return reduce(add, terms[:count]), reduce(add, terms[count:])
 
