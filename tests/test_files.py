@@ -81,6 +81,13 @@ def test_a_table_is_replaced_when_the_survey_has_changed(fit, crossbill, tmp_pat
     assert op.read_survey(tmp_path / "copy.csv").equals(crossbill)
 
 
+def test_a_users_own_table_in_the_same_layout_is_left_alone(fit, crossbill, tmp_path):
+    crossbill.to_wide().to_csv(table := tmp_path / "master.csv", index=False, encoding="utf-8-sig")
+    with pytest.raises(op.OccupriorError, match="overwrite=True"):
+        fit.model.survey.to_csv(table)
+    assert op.read_survey(table).equals(crossbill)
+
+
 def test_a_table_goes_to_an_open_file_but_not_into_a_false_archive(crossbill, tmp_path):
     crossbill.to_csv(text := io.StringIO())
     crossbill.to_csv(binary := io.BytesIO())

@@ -35,6 +35,9 @@ class Link:
     noun: str
     unit: str
 
+    def __reduce__(self) -> str:
+        return self.name.upper()  # the constants below
+
     @property
     def is_probability(self) -> bool:
         return self.name == "logit"

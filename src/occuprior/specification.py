@@ -12,7 +12,7 @@ import pymc as pm
 
 from occuprior import builder
 from occuprior.arrays import Array
-from occuprior.design import ModelData, apply_formulas
+from occuprior.design import ModelData
 from occuprior.design.assignment import assign, read_priors
 from occuprior.design.grouping import inestimable_groupings
 from occuprior.errors import OccupriorError
@@ -95,22 +95,6 @@ class Specification:
         twin._set(self.survey, self.data, self._given | given if keep else given)
         vars(twin)["likelihood"] = self.likelihood
         return twin
-
-    def with_survey(self, survey: Survey) -> Self:
-        """Return the model for another survey, keeping its scaling, knots, levels and priors.
-
-        Parameters
-        ----------
-        survey : Survey
-            A site or visit that lacks a covariate of the model is left out, with a warning. A
-            random intercept gains the groups that are new; a new level of a factor is an error.
-
-        Returns
-        -------
-        Model
-        """
-        data = apply_formulas(survey, self.family.submodels, self.data.designs)
-        return self.from_data(survey, data, self._given)
 
     @property
     def survey(self) -> Survey:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from occuprior.design import covariate_table, prepare
+from occuprior.design import apply_formulas, covariate_table, prepare
 from occuprior.errors import DataWarning, FormulaError, OccupriorError, SurveyError
 from occuprior.survey import Survey
 
@@ -79,7 +79,7 @@ def test_visit_and_site_are_built_in():
     assert data.detection.random == {"site": ("A", "C", "D")}
     np.testing.assert_array_equal(data.rows["detection"].groups[:, 0], data.visit_site)
     np.testing.assert_array_equal(data.rows["detection"].values[:, 2], data.visit_column == 2)
-    everywhere = covariate_table(survey(), "detection", data.detection.variables)
+    everywhere = covariate_table(survey(), "visit", data.detection.variables)
     assert data.detection.rows(everywhere).groups[::3, 0].tolist() == [0, 3, 1, 2]
 
 
@@ -93,7 +93,7 @@ def test_the_surveys_own_visit_column_wins():
 def test_remembered_designs_are_reused_without_checks():
     first = prepare(survey(), "~ forest", "~ wind + visit")
     part = with_wind(2, 0, NA).subset(["C"])
-    data = prepare(part, designs=(first.occupancy, first.detection), quiet=True)
+    data = apply_formulas(part, list(first.submodels.values()), first.designs, quiet=True)
     np.testing.assert_array_equal(
         data.rows["occupancy"].values, first.rows["occupancy"].values[[1]]
     )

@@ -11,24 +11,38 @@ import pytest
 from exact import site_log_likelihood
 from hypothesis import given
 from hypothesis import strategies as st
-from occuprior.likelihood.kernel import evaluate
-from occuprior.likelihood.packing import pack
 from scipy.special import expit, log_expit, logit
 
 import occuprior as op
-from occuprior.design import ModelData, Rows, prepare
+from occuprior.design import DETECTION, OCCUPANCY, ModelData, Rows, prepare
+from occuprior.families.single_season.kernel import KERNEL
+from occuprior.families.single_season.packing import pack
+from occuprior.terms import GroupIntercepts, LinearPredictor
+from occuprior.terms.fixed import Fixed
+
+
+def evaluate(packed, occupancy, detection, **options):
+    return KERNEL.evaluate(packed, np.hstack([occupancy, detection]), **options)
 
 
 def model_data(y, x, w, groups, levels):
     """Take design matrices as they are; the last column of each is an offset."""
     site, visit = np.nonzero(~np.isnan(y))
-    designs, rows = [], []
-    for matrix, codes in ((x, groups[0]), (w[site, visit], groups[1][site, visit])):
-        random = {j: range(levels) for j in range(codes.shape[1])}
-        designs.append(SimpleNamespace(terms=range(matrix.shape[1] - 1), random=random))
-        rows.append(Rows(matrix[:, :-1], matrix[:, -1], codes, np.ones(len(matrix), bool)))
+    submodels, designs, rows, terms = {"occupancy": OCCUPANCY, "detection": DETECTION}, {}, {}, {}
+    given = (x, groups[0]), (w[site, visit], groups[1][site, visit])
+    for name, (matrix, codes) in zip(submodels, given, strict=True):
+        columns, random = (
+            range(matrix.shape[1] - 1),
+            dict.fromkeys(range(codes.shape[1]), range(levels)),
+        )
+        designs[name] = SimpleNamespace(terms=columns, random=random)
+        rows[name] = Rows(matrix[:, :-1], matrix[:, -1], codes, np.ones(len(matrix), bool))
+        effects = GroupIntercepts(name, (levels,) * len(random), random)
+        terms[name] = LinearPredictor((Fixed(name, len(columns), columns), effects))
     seen = y[site, visit].astype(np.int8)
-    return ModelData(*designs, np.arange(len(y)), *rows, site, visit, seen)
+    data = ModelData(submodels, designs, rows, np.arange(len(y)), site, visit, seen, y.shape[1])
+    vars(data)["predictors"] = terms
+    return data
 
 
 def with_indicators(matrix, codes, levels):
@@ -53,10 +67,12 @@ def check(y, x, w, beta, alpha, groups=None, levels=1):
     assert evaluate(packed, beta[None], alpha[None]).total == out.total
     close = {"rtol": 1e-7, "atol": 1e-7}
     np.testing.assert_allclose(
-        out.occupancy_gradient[0], (occupied - expit(psi)) @ x[:, :-1], **close
+        out.gradient[0, : len(beta)], (occupied - expit(psi)) @ x[:, :-1], **close
     )
     residuals = np.nan_to_num(y - expit(p)) * occupied[:, None]
-    np.testing.assert_allclose(out.detection_gradient[0], np.tensordot(residuals, w)[:-1], **close)
+    np.testing.assert_allclose(
+        out.gradient[0, len(beta) :], np.tensordot(residuals, w)[:-1], **close
+    )
     return packed
 
 
@@ -104,7 +120,7 @@ def grouped():
 def test_a_group_without_an_effect_never_reaches_the_kernel(grouped, shift):
     rows = replace(grouped.rows["occupancy"], groups=grouped.rows["occupancy"].groups + shift)
     with pytest.raises(op.OccupriorError, match="no random intercept"):
-        pack(replace(grouped, occupancy_rows=rows))
+        pack(replace(grouped, rows=grouped.rows | {"occupancy": rows}))
 
 
 def test_misaligned_data_never_reach_the_kernel(grouped):
@@ -112,17 +128,17 @@ def test_misaligned_data_never_reach_the_kernel(grouped):
     for change in (
         {"visit_site": grouped.visit_site + 1},
         {"visit_site": grouped.visit_site[::-1]},
-        {"occupancy_rows": grouped.rows["occupancy"].take(slice(3))},
-        {"detection_rows": wide},
+        {"rows": grouped.rows | {"occupancy": grouped.rows["occupancy"].take(slice(3))}},
+        {"rows": grouped.rows | {"detection": wide}},
     ):
         with pytest.raises(op.OccupriorError, match="do not belong together"):
             pack(replace(grouped, **change))
 
 
-@pytest.mark.parametrize("shapes", [((3, 4), (3, 1)), ((3, 5), (3, 0)), ((3, 5), (2, 1))])
-def test_too_few_coefficients_never_reach_the_kernel(grouped, shapes):
+@pytest.mark.parametrize("shape", [(3, 5), (3, 7), (6,)])
+def test_too_few_coefficients_never_reach_the_kernel(grouped, shape):
     with pytest.raises(op.OccupriorError, match="coefficients and effects"):
-        evaluate(pack(grouped)[0], *map(np.zeros, shapes))
+        KERNEL.evaluate(pack(grouped).arrays, np.zeros(shape))
 
 
 @pytest.mark.parametrize("psi", [-5000, 0.3, 5000])

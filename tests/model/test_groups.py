@@ -27,11 +27,10 @@ def test_another_survey_brings_its_new_groups(tmp_path):
     value = dict(zip("1abcdefuv", rng.normal(size=9), strict=True))
 
     def log_likelihood(model):
-        coefficients = {}
-        for design in (model.data.occupancy, model.data.detection):
-            names = ["1", *(group for groups in design.random.values() for group in groups)]
-            coefficients[design.submodel] = np.array([[value[name] for name in names]])
-        return Draws(model, coefficients).log_likelihood()
+        names = []
+        for design in model.data.designs.values():
+            names += ["1", *(group for groups in design.random.values() for group in groups)]
+        return Draws(model, np.array([[value[name] for name in names]])).log_likelihood()
 
     assert log_likelihood(carried) == pytest.approx(log_likelihood(direct))
     op.save(carried, tmp_path / "model.nc")
@@ -78,3 +77,10 @@ def test_a_group_for_each_visit_is_said_by_the_fit():
         fit = model.fit(1, draws=50, chains=1)
     assert any("20 groups for 20 visits" in str(warning.message) for warning in caught)
     assert "sd(photo) rests on its prior" in repr(fit)
+
+
+def test_a_survey_in_other_units_gets_the_warning_about_prior_mass():
+    survey = op.simulate(50, 3, 0.6, 0.5, occupancy={"x": 1}, seed=1)
+    other = op.Survey.from_arrays(survey.y.values, 100 * survey.site_covariates)
+    with pytest.warns(op.errors.PriorWarning, match="Before any data"):
+        op.OccupancyModel(survey, "~ x").with_survey(other)

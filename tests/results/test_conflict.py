@@ -68,3 +68,14 @@ def test_priors_that_are_true_are_left_alone(sd):
         priors = {"occupancy.slopes": op.priors.Normal(0, sd)}
         model = op.OccupancyModel(survey, "~ a + b + c", priors=priors)
         assert not model.fit(seed, chains=1, draws=500, quiet=True).prior_conflicts
+
+
+@pytest.mark.parametrize("formulas", [("~ x + (1 | g)", "~ 1"), ("~ x", "~ (1 | g)")])
+def test_random_intercepts_do_not_hide_a_conflict(formulas):
+    simulated = op.simulate(300, 4, 0.6, 0.5, occupancy={"x": 1.2}, seed=1)
+    sites = simulated.site_covariates.assign(g=np.arange(300) % 4)
+    model = op.OccupancyModel(op.Survey.from_arrays(simulated.y.values, sites), *formulas)
+    assert not model.fit(1, chains=1, quiet=True).prior_conflicts
+    tight = model.with_priors({"occupancy.x": "normal(0, 0.02)"})
+    [conflict] = tight.fit(1, chains=1, quiet=True).prior_conflicts
+    assert "occupancy.x" in conflict

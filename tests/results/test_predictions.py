@@ -9,6 +9,7 @@ from occuprior.design import prepare
 from occuprior.errors import DataWarning
 from occuprior.inference.sampling import Sample
 from occuprior.loading import load
+from occuprior.results.posterior import Posterior
 from occuprior.results.summaries import summarise
 
 
@@ -16,7 +17,7 @@ def with_draws(model, **values):
     arrays = {k: np.broadcast_to(v, (2, 2000, np.shape(v)[-1])) for k, v in values.items()}
     posterior = Sample("population", arrays, ())
     vars(posterior)["diagnostics"] = {}
-    return op.Fit.from_posterior(model, posterior, 1)
+    return op.Fit.of(Posterior.from_sample(model, posterior, 1))
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from scipy.special import expit, logsumexp
 
 import occuprior as op
 from occuprior.errors import ConvergenceWarning
-from occuprior.results import scores
+from occuprior.results.score import pointwise, smoothing
 
 
 def history_likelihood(y, psi, p):
@@ -89,7 +89,7 @@ def test_loo_is_arviz_on_the_log_likelihood(fit):
 def test_smoothing_is_arviz_for_heavy_tails(draws, r_eff):
     values = -np.random.default_rng(1).exponential(np.linspace(0.05, 3, 12)[:, None], (12, draws))
     weights, k = array_stats.psislw(values, r_eff=r_eff)
-    found = scores.smoothed_scores(values, r_eff)
+    found = smoothing.smoothed_scores(values, r_eff)
     np.testing.assert_allclose(found[:, 0], logsumexp(weights + values, axis=1))
     np.testing.assert_allclose(found[:, 1], k)
 
@@ -97,7 +97,7 @@ def test_smoothing_is_arviz_for_heavy_tails(draws, r_eff):
 def test_a_flat_tail_is_harmless_and_a_spike_is_not():
     values = np.full((2, 1000), -2.0)
     values[1, 0] = -5000
-    found = scores.smoothed_scores(values, 1)
+    found = smoothing.smoothed_scores(values, 1)
     assert found[0] == pytest.approx([-2, 0, -2])
     assert found[1, 1] == np.inf
 
@@ -144,7 +144,7 @@ def test_an_effect_of_one_site_is_integrated_out():
 
 
 def test_limits(fit, monkeypatch):
-    monkeypatch.setattr(scores, "MOST_CELLS", 10_000)
+    monkeypatch.setattr(pointwise, "MOST_CELLS", 10_000)
     with pytest.raises(op.OccupriorError, match="sites="):
         fit.log_likelihood()
     with pytest.raises(op.OccupriorError, match="refits"):

@@ -9,8 +9,9 @@ import pytest
 import xarray as xr
 
 import occuprior as op
+from occuprior import loading
 from occuprior.storage.kinds import CLASSES
-from occuprior.studies import ranking, tuning
+from occuprior.studies.selection import ranking, tuning
 
 PRIORS, FEW = ["normal(0, 2)"], {"seed": 1, "draws": 250}
 
@@ -79,8 +80,7 @@ def test_a_class_may_move_and_gain_a_field(results, tmp_path, monkeypatch):
     bases, home = (ranking.AICTable,), tuning.__name__
     later = make_dataclass("AICTable", added, bases=bases, frozen=True, module=home)
     with monkeypatch.context() as patch:
-        patch.setattr(tuning, "AICTable", later, raising=False)
-        patch.setitem(CLASSES, "AICTable", "studies.selection.tuning")
+        patch.setitem(loading.CLASSES, "AICTable", later)
         back = op.load(old)
         assert back.added == 7
         assert back.table.equals(results["AICTable"].table)

@@ -11,9 +11,9 @@ import pytest
 import xarray as xr
 
 import occuprior as op
-from occuprior.design import assignment
+from occuprior.design import DETECTION, OCCUPANCY
 from occuprior.loading import load
-from occuprior.priors import Laplace, Normal, registry
+from occuprior.priors import Laplace, Normal, base
 from occuprior.storage import save
 from occuprior.studies.sensitivity.study import prior_sensitivity
 
@@ -43,27 +43,28 @@ def test_a_fit_comes_back_whole_and_arviz_opens_it(fit, path):
 
 
 def test_a_new_process_predicts_identically(fit, path):
-    code = "import sys; from occuprior.storage import load; "
+    code = "import sys; from occuprior import load; "
     code += "print(load(sys.argv[1]).predict({'x': [0.3, 2]}).to_numpy(float).tolist())"
     out = subprocess.check_output([sys.executable, "-c", code, path])
     assert json.loads(out) == fit.predict({"x": [0.3, 2]}).to_numpy(float).tolist()
 
 
 def test_priors_outlive_a_change_of_defaults(fit, path, monkeypatch):
-    monkeypatch.setitem(assignment.DEFAULTS, "slopes", Normal(0, 9))
-    monkeypatch.setitem(assignment.DEFAULTS, "intercept", Normal(0, 9))
+    for submodel in (OCCUPANCY, DETECTION):
+        monkeypatch.setitem(submodel.priors, "slopes", Normal(0, 9))
+        monkeypatch.setitem(submodel.priors, "intercept", Normal(0, 9))
     assert load(path).model.prior_table().equals(fit.model.prior_table())
 
 
 def test_an_unregistered_family_is_named(path, monkeypatch):
-    monkeypatch.delitem(registry._FAMILIES, "laplace")
+    monkeypatch.delitem(base.FAMILIES, "laplace")
     with pytest.raises(op.OccupriorError, match=r"'laplace' is not registered.*register_family"):
         load(path)
 
 
 def test_newer_truncated_and_foreign_files(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["occuprior_format"] = 2
+        file.attrs["occuprior_format"] = 3
     with pytest.raises(op.OccupriorError, match="newer"):
         load(path)
     path.write_bytes(path.read_bytes()[:5000])

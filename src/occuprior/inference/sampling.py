@@ -93,9 +93,9 @@ def sample(
     """
     if method == "auto":
         many = space.size - space.fixed > MOST_EFFECTS or space.fixed > MOST_FOR_POPULATION
-        # NUTS misjudges the plateaus that wide priors reach, however many coefficients there are.
-        wide = space.wide.any() and space.size <= MOST_PARAMETERS
-        method = "nuts" if many and not wide else "population"
+        # NUTS misjudges plateaus and distant modes, however many coefficients there are.
+        parts = space.may_have_parts and space.size <= MOST_PARAMETERS
+        method = "nuts" if many and not parts else "population"
     if method == "population" and space.size > MOST_PARAMETERS:
         raise OccupriorError(
             f"method='population' takes up to {MOST_PARAMETERS:,} parameters, not {space.size:,}."

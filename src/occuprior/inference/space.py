@@ -10,6 +10,7 @@ from occuprior.inference.density import Array, Density
 
 UNIT = 2.0  # logits, below which the coordinates are nearly linear
 WIDE = 9.0  # logits; a prior that puts over 2% further from its centre reaches the plateaus
+TIGHT = 0.3  # logits, as an SD
 _EDGE = float(np.arcsinh(6 / UNIT))  # the radius at which a plateau begins
 _SHELLS, _THICKNESS = 4, 1.2  # beyond the edge; they end at about 20, 70 and 220 logits
 
@@ -57,11 +58,19 @@ class Space:
         self.inverse = np.linalg.inv(self.basis)
         self.reach = np.abs(np.diag(self.basis)) * self.half_width  # in logits
         self.wide = self.reach > WIDE
+        # Data far from a tight prior with heavy tails make a second mode, outside the prior's bulk.
+        tight, heavy = self.sd * np.sqrt(np.diag(gram)) < TIGHT, self.half_width > 2.5 * self.sd
+        self.spiked = tight & heavy & (lowest < 0)  # an SD has no such mode
         self.wide_count = int(self.wide.sum())
         self._order = np.argsort(~self.wide, kind="stable")
         owner = np.where(self.wide, self.block, -1)[self._order]
         self._leaders = np.unique(owner[: self.wide_count], return_index=True)[1]
         self._compress(self.basis, np.equal.outer(owner, owner) & (owner >= 0))
+
+    @property
+    def may_have_parts(self) -> bool:
+        """Whether the priors can split the posterior into parts that no trajectory connects."""
+        return bool(self.wide.any() or self.spiked.any())
 
     def _compress(self, basis: Array, together: Array) -> None:
         self._into = basis[self._order].T / UNIT

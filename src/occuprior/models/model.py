@@ -1,7 +1,7 @@
 """The base of every model that users build."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -72,6 +72,25 @@ class Model(Specification, Displayed):
             survey, apply_formulas(survey, self.family.submodels, formulas, standardize), given
         )
         implied.warn_about_mass(self)
+
+    def with_survey(self, survey: Survey) -> Self:
+        """Return the model for another survey, keeping its scaling, knots, levels and priors.
+
+        Parameters
+        ----------
+        survey : Survey
+            A site or visit that lacks a covariate of the model is left out, with a warning. A
+            random intercept gains the groups that are new; a new level of a factor is an error.
+
+        Returns
+        -------
+        Model
+        """
+        data = apply_formulas(survey, self.family.submodels, self.data.designs)
+        model = self.from_data(survey, data, self.priors)
+        if not implied.piled_up(self):  # else that has been said, or was wanted
+            implied.warn_about_mass(model)
+        return model
 
     def implied_priors(self, level: float = 0.95) -> pd.DataFrame:
         """Summarise what the priors say about each submodel at a site or visit, before any data.

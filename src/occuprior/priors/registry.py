@@ -12,8 +12,7 @@ from occuprior.priors.foreign import from_preliz, from_pymc_extras
 SD_GRID = tuple(Normal(0, sd) for sd in (0.25, 0.5, 1, 2, 5, 10, 100, 500, 1000))
 VARIANCE_GRID = tuple(Normal(0, variance=variance) for variance in (1, 10, 100, 1000))
 
-_FAMILIES = FAMILIES  # only this file adds to the table
-_FAMILIES |= {
+FAMILIES |= {
     family.family: family for family in (Normal, StudentT, Logistic, Cauchy, Laplace, Uniform, Beta)
 }
 _NAMES: dict[str, Prior | tuple[Prior, ...]] = {
@@ -31,7 +30,7 @@ _NAMES: dict[str, Prior | tuple[Prior, ...]] = {
     "sd_grid": SD_GRID,
     "variance_grid": VARIANCE_GRID,
 }
-_BUILT_IN_FAMILIES, _BUILT_IN_NAMES = frozenset(_FAMILIES), frozenset(_NAMES)
+_BUILT_IN_FAMILIES, _BUILT_IN_NAMES = frozenset(FAMILIES), frozenset(_NAMES)
 _WORD = r"[a-z][a-z0-9_]*"
 _LONGEST_TEXT = 500
 
@@ -77,7 +76,7 @@ def register_family[P: type[Prior]](family: P) -> P:
     """
     if not (isinstance(family, type) and issubclass(family, Prior)):
         raise PriorError(f"A family must be a subclass of Prior, not {family!r}.")
-    _FAMILIES[_free_name(getattr(family, "family", None), _BUILT_IN_FAMILIES)] = family
+    FAMILIES[_free_name(getattr(family, "family", None), _BUILT_IN_FAMILIES)] = family
     return family
 
 

@@ -45,7 +45,10 @@ def _rescaling(data: ModelData, submodel: str) -> Iterator[str]:
         if np.allclose(x * (1 - x), 0):
             text = f"coded {name} as 0 for {centre:.10g} and 1 for {centre + scale:.10g}"
         elif len(x) > 1 and np.allclose([x.mean(), x.std(ddof=1)], [0, 1], atol=1e-6):
-            text = f"standardised {name} (mean {centre:.6g}, SD {scale:.4g})"
+            mean = centre if abs(centre) > 1e-12 * scale else 0
+            if not mean and np.isclose(scale, 1):  # the formula has done it, as with scale(x)
+                continue
+            text = f"standardised {name} (mean {mean:.6g}, SD {scale:.4g})"
         elif centre:
             text = f"subtracted {centre:.6g} from {name} and divided it by {scale:.4g}"
         else:

@@ -149,6 +149,11 @@ class Posterior:
                 "Under priors this wide NUTS can misjudge the mass near ψ = 1, even when R-hat "
                 "looks fine. Leave method= at its default."
             )
+        elif self.method == "nuts" and self.model.space.may_have_parts:
+            found.append(
+                "Under a tight prior with heavy tails NUTS can miss a whole mode, even when R-hat "
+                "looks fine. Leave method= at its default, or use a Normal or a wider prior."
+            )
         return tuple(found)
 
     def summary(self, level: float = 0.95, units: str = "model") -> pd.DataFrame:

@@ -2,8 +2,8 @@
 
 import csv
 import re
-from codecs import BOM_UTF8
-from io import TextIOBase
+from collections.abc import Sequence
+from io import StringIO, TextIOBase
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ def long_table(survey: SurveyData) -> pd.DataFrame:
     return frame
 
 
-def _csv_text(survey: SurveyData) -> str:
+def _csv_table(survey: SurveyData) -> pd.DataFrame:
     """Put apostrophes before text that would otherwise turn into a formula, a number or a gap."""
 
     def marked(column: pd.Series, is_id: bool = False) -> Any:
@@ -91,40 +91,37 @@ def _csv_text(survey: SurveyData) -> str:
     by_visit = {name: marked(column) for name, column in survey.by_visit.items()}
     frame = wide_table(SurveyData(survey.y, by_site, by_visit, survey.visits))
     frame.columns = [f"'{name}" if re.match(_FORMULA, name) else name for name in frame]
-    return frame.to_csv(index=False, lineterminator="\n")
+    return frame
 
 
-def _has_our_layout(path: Path) -> bool:
-    """Say whether a file is laid out as `write_csv` does it, since CSV has no room for a mark.
+def _heading(names: Sequence[str]) -> str:
+    """Quote the last name in a line of names, and no other that needs none.
 
-    Excel ends its lines otherwise; R and pandas by default write no byte-order mark.
+    CSV has no room for a mark of who wrote it. Readers ignore this one, and no writer makes it.
     """
-    openings = tuple(BOM_UTF8 + f"{name},".encode() for name in _SITE_NAMES)
-    with path.open("rb") as file:
-        first_line = file.readline(1_000_000)
-    if not first_line.startswith(openings) or first_line.endswith(b"\r\n"):
-        return False
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            header = next(rows := csv.reader(file))
-            stem = "detected." if any(name.startswith("detected.") for name in header) else "y."
-            detections = [j for j, name in enumerate(header) if name.startswith(stem)]
-            return bool(detections) and all(
-                len(row) == len(header) and all(row[j] in ("0", "1", "") for j in detections)
-                for row in rows
-            )
-    except (UnicodeDecodeError, csv.Error):
-        return False
+    others, last = StringIO(), StringIO()
+    csv.writer(others).writerow(names[:-1])
+    csv.writer(last, quoting=csv.QUOTE_ALL).writerow(names[-1:])
+    return ",".join(part.getvalue().removesuffix("\r\n") for part in (others, last)) + "\n"
 
 
 def write_csv(survey: SurveyData, path: Any, overwrite: bool) -> None:
     """Write the wide table to a path or an open file."""
-    text = _csv_text(survey)
+    table = _csv_table(survey)
+    rows = table.to_csv(index=False, header=False, lineterminator="\n")
+    text = _heading(list(table.columns)) + rows
     content = text.encode("utf-8-sig")  # Excel needs the byte-order mark to recognise UTF-8
 
     def recognises(file: Path) -> bool:
-        # The same table loses nothing by being replaced, whatever its line ends.
-        return _has_our_layout(file) or file.read_text("utf-8-sig", "replace") == text
+        with file.open(encoding="utf-8-sig", errors="replace") as old:
+            try:
+                names = next(csv.reader(old), [])
+            except csv.Error:
+                return False
+            if names == list(table.columns) and old.read(len(rows) + 1) == rows:
+                return True  # the same table loses nothing by being replaced
+            old.seek(0)
+            return old.read(len(heading := _heading(names))) == heading
 
     if hasattr(path, "write"):
         path.write(text if isinstance(path, TextIOBase) else content)

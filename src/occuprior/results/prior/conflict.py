@@ -17,6 +17,7 @@ from occuprior.results.posterior import Posterior
 from occuprior.specification import Specification
 
 LEAST_GAIN = 4.5  # in log likelihood, which is 3 standard errors
+_ROWS_PER_GROUP = 3
 SKEWED = 2.0  # the skewness of an exponential distribution
 _STEPS = np.outer([-1, 1], np.geomspace(0.02, 60, 20)).ravel()  # in logits at a typical row
 
@@ -27,10 +28,16 @@ class _Coefficient(NamedTuple):
     prior: Prior
 
 
-def _may_conflict(prior: Prior, draws: Array, random: bool) -> bool:
+def _has_small_groups(model: Specification, submodel: str) -> bool:
+    """Say whether a submodel's random effects are many enough to follow single outcomes."""
+    levels = sum(map(len, model.data.designs[submodel].random.values()))
+    return len(model.data.rows[submodel]) < _ROWS_PER_GROUP * levels
+
+
+def _may_conflict(prior: Prior, draws: Array, overfitted: bool) -> bool:
     """Rule out, at no cost, a posterior that is well inside its prior and much narrower."""
     far_low, low, lower, upper, high, far_high = prior.ppf([0.005, 0.05, 0.16, 0.84, 0.95, 0.995])
-    if random:  # their effects are held fixed along the line, which alone would flatter the gain
+    if overfitted:  # effects are held fixed along the line, which alone would flatter the gain
         return not far_low < draws.mean() < far_high
     return not (low < draws.mean() < high and draws.std() < (upper - lower) / 4)
 
@@ -53,8 +60,11 @@ def _held_back(draws: Draws) -> Iterator[tuple[_Coefficient, float, bool]]:
         for column, prior in enumerate(priors.coefficients)
     ]
     values = np.array([draws.coefficients[c.submodel][:, c.column] for c in coefficients])
-    random = model.data.has_effects
-    suspects = [j for j, c in enumerate(coefficients) if _may_conflict(c.prior, values[j], random)]
+    suspects = [
+        j
+        for j, each in enumerate(coefficients)
+        if _may_conflict(each.prior, values[j], _has_small_groups(model, each.submodel))
+    ]
     if not suspects:
         return
     centre = values.mean(axis=1)
