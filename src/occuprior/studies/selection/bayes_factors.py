@@ -91,7 +91,7 @@ def _varied(models: dict[str, OccupancyModel], vary: Any) -> dict[str, set[Place
     if vary is None:
         for name, model in models.items():
             found[name] = set(priors_in_force(model))
-            for submodel in SUBMODELS:
+            for submodel in model.data.submodels:
                 with suppress(PriorError):
                     found[name] -= set(places(model, f"{submodel}.intercept"))
         return found if any(found.values()) else _varied(models, "occupancy.intercept")

@@ -96,10 +96,8 @@ def _earlier_rows(fit: Fit, model: OccupancyModel, submodel: str) -> Rows:
     old, new = fit.model.data.designs[submodel], data.designs[submodel]
     if lacking := [v for v in old.variables if v not in new.variables and v not in old.random]:
         raise PriorError(_other_formula(submodel, listing(lacking)))
-    at = data.sites
-    if submodel == "detection":
-        at = at[data.visit_site] * len(model.survey.visits) + data.visit_column
-    frame = covariate_table(model.survey, submodel, new.variables).iloc[at]
+    frame = covariate_table(model.survey, data.submodels[submodel].level, new.variables)
+    frame = frame.iloc[data.survey_rows(submodel)]
     return old.rows(frame.assign(**{g: 0 for g in old.random if g not in frame}), strict=False)
 
 
@@ -119,7 +117,7 @@ def _translate(
     before = _earlier_rows(fit, model, submodel)
     if not (known := before.complete).any():
         raise PriorError(f"The two surveys share no level of a factor in the {submodel} formula.")
-    before, after = before.take(known), getattr(model.data, f"{submodel}_rows").take(known)
+    before, after = before.take(known), model.data.rows[submodel].take(known)
     if not np.allclose(before.offset, after.offset):
         raise PriorError(_other_formula(submodel, "the offset"))
     lengths = (np.linalg.norm(rows.values, axis=0) for rows in (after, before))
@@ -151,7 +149,7 @@ def _translate(
             f"The {submodel} formulas differ in their random intercepts. Coefficients lie further "
             "from 0 with one than without, and the priors do not allow for that."
         )
-    seen = getattr(fit.model.data, f"{submodel}_rows").values
+    seen = fit.model.data.rows[submodel].values
     centre = np.median(before.values, axis=0)
     if (beyond := (centre < seen.min(axis=0)) | (centre > seen.max(axis=0))).any():
         notes.append(
@@ -253,11 +251,11 @@ def priors_from_fit(
     if not isinstance(source, str | None):
         raise PriorError(f"source must be text, not {source!r}.")
     widen, rng = number(widen, "widen", positive=True), np.random.default_rng(seed_for(seed, fit))
-    parts = {name: _translate(fit, new, name, rng) for name in SUBMODELS}
+    parts = {name: _translate(fit, new, name, rng) for name in new.data.submodels}
     matches: dict[Place, Match] = {}
     draws: dict[Place, Array] = {}
     for name, part in parts.items():
-        design, values = new.data.designs[name], getattr(new.data, f"{name}_rows").values
+        design, values = new.data.designs[name], new.data.rows[name].values
         # The size of each column's own part, which the other columns cannot make up for.
         own = np.linalg.pinv(np.linalg.qr(values, mode="r"), rcond=1e-100)
         reach = 1 / (np.linalg.norm(own, axis=1) * np.sqrt(len(values)) + 1e-300)
