@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 
 from occuprior.errors import OccupriorError
 from occuprior.models import MLE, Fit
-from occuprior.plots.estimates import NAMES
 from occuprior.plots.sensitivity import Posteriors, plot_posteriors
 from occuprior.plots.style import new_figure
 from occuprior.priors import Prior
@@ -37,8 +36,8 @@ def estimates(fit: Fit, mle: MLE) -> pd.DataFrame:
     """
     posterior, rows = fit.probabilities(_LEVEL), {}
     levels = [0.5, (1 - _LEVEL) / 2, (1 + _LEVEL) / 2]
-    for submodel, symbol in SYMBOLS.items():
-        name = NAMES[symbol]
+    for each in fit.model.family.submodels:
+        submodel, symbol, name = each.name, each.symbol, each.label
         rows[name, "prior"] = _prior(fit, submodel).ppf(levels, "probability")
         rows[name, "posterior"] = posterior.loc[symbol, ["median", "lower", "upper"]].to_numpy()
         best = mle.predict(pd.DataFrame(index=[0]), submodel, level=_LEVEL)
@@ -49,13 +48,13 @@ def estimates(fit: Fit, mle: MLE) -> pd.DataFrame:
 def plot_estimates(fit: Fit, mle: MLE, truth: tuple[float, float] = (np.nan, np.nan)) -> Figure:
     """Draw `estimates` under the two distributions. `truth` is (ψ, p) of a simulated survey."""
     table, panels = estimates(fit, mle), {}
-    draws = fit.draws.mean("occupancy"), fit.draws.mean("detection")
-    for (submodel, symbol), drawn, true in zip(SYMBOLS.items(), draws, truth, strict=True):
-        masses = np.diff(_prior(fit, submodel).cdf(EDGES, "probability")), bin_masses(drawn)
-        rows = table.loc[NAMES[symbol]].rename(columns={"estimate": "median"})
+    for submodel, true in zip(fit.model.family.submodels, truth, strict=True):
+        prior, drawn = _prior(fit, submodel.name), fit.draws.mean(submodel.name)
+        masses = np.diff(prior.cdf(EDGES, "probability")), bin_masses(drawn)
+        rows = table.loc[submodel.label].rename(columns={"estimate": "median"})
         marks = {"mle": rows.loc["MLE", "median"], "problems": [False, bool(fit.problems)]}
         rows = rows.drop("MLE").assign(**marks)
-        panels[NAMES[symbol]] = Posteriors(pd.DataFrame(masses, rows.index), rows, true)
+        panels[submodel.label] = Posteriors(pd.DataFrame(masses, rows.index), rows, true)
     # Fixed margins halve the time to draw, and keep the axes still from one prior to the next.
     figure = new_figure((9, 3.8))
     figure.set_layout_engine(None)

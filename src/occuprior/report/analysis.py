@@ -73,7 +73,7 @@ def analyse(subject: OccupancyModel | Fit, seed: int, sensitivity: Any, progress
     """Fit the model if need be, then refit it by maximum likelihood and under other priors."""
     model = subject.model if isinstance(subject, Fit) else subject
     random = any(priors.scales for priors in model.submodel_priors.values())
-    small = sum(len(labels) for _, labels in variables(model.data).values()) <= MOST_FOR_POPULATION
+    small = sum(len(each.labels) for each in model.data.variables) <= MOST_FOR_POPULATION
     grid = GRID if not random else FEW_GROUPS if small else MANY_GROUPS
     study = _checked(model, sensitivity, grid)
     fit = subject if isinstance(subject, Fit) else model.fit(seed, progress=progress)

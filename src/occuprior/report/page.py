@@ -109,7 +109,7 @@ def _methods(found: Analysis) -> list[str]:
     study, more = found.study, []
     if study and study.own_fit:
         more.append(study_sentences(study.own_verdict, study.vague_verdict))
-    return methods_text(found.fit, *more).split("\n\n")
+    return methods_text(found.fit.posterior, *more).split("\n\n")
 
 
 def _slopes(model: OccupancyModel) -> list[str]:
@@ -159,7 +159,7 @@ def _data(found: Analysis) -> dict[str, Any]:
 
 def _contents(found: Analysis) -> dict[str, Any]:
     fit, model = found.fit, found.fit.model
-    designs = {name: model.data.designs[name] for name in SUBMODELS}
+    designs = {name: model.data.designs[name] for name in model.data.designs}
     checks = fit.check(seed=found.seed)
     checks["verdict"] = checks["diagnosis"].str.partition(":")[0]
     return {
@@ -170,7 +170,9 @@ def _contents(found: Analysis) -> dict[str, Any]:
         "varies": {name: bool(design.variables) for name, design in designs.items()},
         "random": any(design.random for design in designs.values()),
         "study": _sensitivity(found),
-        "effects": {name: _effects(fit, name) for name in SUBMODELS if designs[name].variables},
+        "effects": {
+            name: _effects(fit, name) for name in model.data.designs if designs[name].variables
+        },
         "priors": _rows(model.prior_table()),
         "implied": _by_name(model.implied_priors()),
         "prior_figure": picture(model.plot_priors, size=(7.5, 3)),
@@ -179,7 +181,7 @@ def _contents(found: Analysis) -> dict[str, Any]:
         and picture(fit.plot_check, seed=found.seed, size=(7, 5.8)),
         "residuals": {
             n: picture(fit.plot_residuals, n, scale=_SMALL)
-            for n in SUBMODELS
+            for n in model.data.designs
             if designs[n].variables
         },
         "methods": _methods(found),

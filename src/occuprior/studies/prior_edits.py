@@ -1,6 +1,6 @@
 """Change the priors of single parameters of a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.special import digamma, polygamma
 
 from occuprior.design.assignment import parameter_names, read_priors, targets
 from occuprior.errors import OccupriorError, PriorError
-from occuprior.models import OccupancyModel
+from occuprior.models import Model
 from occuprior.priors import Beta, Normal, Prior, Uniform
 from occuprior.priors.base import number
 
@@ -18,12 +18,12 @@ type Place = tuple[str, int]  # a submodel, and a position in its `parameter_nam
 MOST_VALUES = 200
 
 
-def read_keys(vary: Any) -> list[str]:
+def read_keys(vary: Any, submodels: Collection[str] = ("occupancy", "detection")) -> list[str]:
     """Return one or several keys of priors as a list."""
     keys = list(vary) if isinstance(vary, list | tuple) else [vary]
     if not keys or not all(isinstance(key, str) for key in keys):
         raise PriorError(f"vary must be a key such as 'occupancy.slopes', or a list, not {vary!r}.")
-    return list(read_priors(dict.fromkeys(keys, Normal(0, 1))))
+    return list(read_priors(dict.fromkeys(keys, Normal(0, 1)), submodels))
 
 
 def read_grid(name: str, values: Any) -> list[float]:
@@ -38,23 +38,23 @@ def read_grid(name: str, values: Any) -> list[float]:
     return sorted(grid)
 
 
-def places(model: OccupancyModel, key: str) -> list[Place]:
+def places(model: Model, key: str) -> list[Place]:
     """Return the parameters that a key covers."""
     submodel, _, name = key.partition(".")
     return [(submodel, j) for j in targets(model.data.designs[submodel], name)[1]]
 
 
-def priors_in_force(model: OccupancyModel) -> dict[Place, Prior]:
+def priors_in_force(model: Model) -> dict[Place, Prior]:
     """Return every parameter's prior, in the order of `prior_table`."""
     assigned = model.submodel_priors
     return {
         (name, j): prior
-        for name in SUBMODELS
+        for name in assigned
         for j, prior in enumerate((*assigned[name].coefficients, *assigned[name].scales))
     }
 
 
-def key_for(model: OccupancyModel, place: Place) -> str:
+def key_for(model: Model, place: Place) -> str:
     """Return a key that covers this parameter alone."""
     design = model.data.designs[place[0]]
     name = parameter_names(design)[place[1]]
@@ -63,7 +63,7 @@ def key_for(model: OccupancyModel, place: Place) -> str:
     return f"{place[0]}.`{name}`" if name in ("intercept", "slopes", "sd") else f"{place[0]}.{name}"
 
 
-def replace_priors(model: OccupancyModel, priors: Mapping[Place, Prior]) -> OccupancyModel:
+def replace_priors(model: Model, priors: Mapping[Place, Prior]) -> Model:
     """Return the model with these parameters' priors replaced, however they were keyed."""
     kept = {key: p for key, p in model.priors.items() if set(places(model, key)) - set(priors)}
     return model.with_priors(kept | {key_for(model, at): p for at, p in priors.items()}, keep=False)

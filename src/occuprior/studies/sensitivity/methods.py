@@ -45,7 +45,7 @@ def _vague(verdict: VagueVerdict) -> Iterator[str]:
     priors = [prior_text(verdict.priors[label]) for label in verdict.fits]
     yield (
         f"Following Northrup & Gerber (2018), we also refitted the model with {joined(priors)} in "
-        f"turn as the prior of {joined(verdict.vary)}, and compared mean {next(iter(SYMBOLS))}, "
+        f"turn as the prior of {joined(verdict.vary)}, and compared mean {next(iter(verdict.data.submodels))}, "
         "its value at each site and any effects of covariates with those under "
         f"{prior_text(verdict.priors[verdict.baseline])}."
     )

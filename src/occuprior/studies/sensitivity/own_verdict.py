@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from occuprior.design import Design, prepare
+from occuprior.design import Design, apply_formulas
 from occuprior.errors import listing
 from occuprior.models import MLE, Fit, OccupancyModel
 from occuprior.priors import StudentT
@@ -24,6 +24,7 @@ from occuprior.studies.sensitivity.shifts import (
     row_medians,
     slopes,
 )
+from occuprior.studies.sensitivity.table import SYMBOLS
 
 OWN, DEFAULT = "the model's own priors", "the default priors"
 #: Twice as wide as the slopes' default, yet with under a tenth of its mass outside 0.01 to 0.99.
@@ -41,12 +42,17 @@ def alternatives(model: OccupancyModel) -> dict[str, OccupancyModel]:
 
     A prior is reasonable only per SD of a covariate, so these models are standardised.
     """
-    designs = [model.data.designs[name] for name in SUBMODELS]
+    designs = [model.data.designs[name] for name in SYMBOLS]
     usual, suffix = model.with_priors({}, keep=False), ""
     if not designs[0].standardize:
         first, second = (Design.from_dict(d.to_dict() | {"standardize": True}) for d in designs)
         if len(first.scaling) or len(second.scaling):
-            data = prepare(model.survey, designs=(first, second), quiet=True)
+            data = apply_formulas(
+                model.survey,
+                model.family.submodels,
+                {d.submodel: d for d in (first, second)},
+                quiet=True,
+            )
             usual, suffix = model.from_data(model.survey, data), " on standardised covariates"
     keys = [f"{d.submodel}.slopes" for d in designs]
     keys += [f"{d.submodel}.intercept" for d in designs if d.intercepts.any()]
@@ -97,7 +103,7 @@ class OwnVerdict:
             data, ess = fit.model.data, tables.diagnostics(fit)["ess"]
             parameters = fit.posterior.parameter_draws()
             values = np.array(list(parameters.values()))
-            if not design_of(self._fits[OWN].model.data, SUBMODELS[0]).standardize:
+            if not self._fits[OWN].model.standardize:
                 values = np.asarray(to_units(data, "original")) @ values
             means, rows = tables.probability_draws(fit), {}
             for symbol in SYMBOLS.values():
@@ -151,13 +157,13 @@ class OwnVerdict:
 
     def _rows(self, fit: Fit, label: str) -> Iterator[Difference]:
         data, limit = fit.model.data, LOOSER * self.shift
-        for name in SUBMODELS:
+        for name in SYMBOLS:
             if data.designs[name].variables:
                 own, other = (row_medians(each, name) for each in (fit, self.others[label]))
                 moved = RowShift.between(own, other, limit)
                 text = (
                     f"Under {label}, {name} differs by over {limit:g} at {moved.share:.0%} of "
-                    f"{data.unit(name)}s, and by up to {moved.largest:.2f}."
+                    f"{data.submodels[name].level}s, and by up to {moved.largest:.2f}."
                 )
                 yield Difference(moved.size / limit, text, label)
 

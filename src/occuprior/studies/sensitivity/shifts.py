@@ -39,12 +39,12 @@ def row_medians(fit: Fit, submodel: str) -> Array:
     if len(rows) > _MOST_ROWS:
         rows = rows.take(np.random.default_rng(0).choice(len(rows), _MOST_ROWS, replace=False))
     draws = fit.draws.take(slice(None, None, max(1, len(fit.draws) // _MOST_DRAWS)))
-    return expit(np.median(draws.logits(submodel, rows), axis=0))
+    return expit(np.median(draws.linear(submodel, rows), axis=1))
 
 
 def slopes(data: ModelData) -> Iterator[str]:
     """Name the coefficients that are not intercepts."""
-    for name in SUBMODELS:
+    for name in data.designs:
         design = data.designs[name]
         for term, intercept in zip(design.terms, design.intercepts, strict=True):
             if not intercept:
@@ -53,7 +53,7 @@ def slopes(data: ModelData) -> Iterator[str]:
 
 def group_sds(data: ModelData) -> Iterator[str]:
     """Name the SDs of random intercepts."""
-    for name in SUBMODELS:
+    for name in data.designs:
         design = data.designs[name]
         yield from (f"{name}.{term}" for term in parameter_names(design)[len(design.terms) :])
 

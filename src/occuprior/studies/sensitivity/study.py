@@ -130,7 +130,9 @@ class PriorSensitivity(Saved, Displayed):
                 "This study holds no fit under the model's own priors. Run prior_sensitivity "
                 "again, or use the methods_text() of a fit."
             )
-        return methods_text(self.own_fit, study_sentences(self.own_verdict, self.vague_verdict))
+        return methods_text(
+            self.own_fit.posterior, study_sentences(self.own_verdict, self.vague_verdict)
+        )
 
     def summary(self) -> pd.DataFrame:
         """Return a row per prior: its kind, the posterior of ψ, and how far that has moved."""
@@ -201,13 +203,16 @@ def _covered(model: OccupancyModel, key: str) -> set[tuple[str, int]]:
 def _keys(model: OccupancyModel, vary: Any) -> tuple[tuple[str, ...], dict[str, Prior]]:
     """Return the keys that cover a parameter, and the user's priors that lie outside them."""
     if vary is None:
-        design = model.data.designs[SUBMODELS[0]]
+        design = model.data.designs[model.family.ecological[0]]
         kinds = ["intercept", "slopes"] if design.intercepts.any() else ["slopes"]
         vary = [f"{design.submodel}.{kind}" for kind in kinds]
     keys = [vary] if isinstance(vary, str) else vary
     if not isinstance(keys, list | tuple) or not all(isinstance(key, str) for key in keys):
         raise PriorError(f"vary must be a key such as 'occupancy.slopes', or a list, not {vary!r}.")
-    covers = {key: _covered(model, key) for key in read_priors(dict.fromkeys(keys, "logistic"))}
+    covers = {
+        key: _covered(model, key)
+        for key in read_priors(dict.fromkeys(keys, "logistic"), model.data.submodels)
+    }
     if not (covered := set().union(*covers.values())):
         raise PriorError(f"vary={vary!r} covers no parameter of the model {model.formulas}.")
     # A more specific key would win over the varied one and shield its coefficient.
@@ -248,7 +253,7 @@ def _sorted_out(results: Mapping[str, Any]) -> tuple[dict[str, Fit], dict[str, s
 
 
 def _maximum(model: OccupancyModel) -> tuple[MLE | None, Sequence[str]]:
-    if any(model.data.designs[name].random for name in SUBMODELS):
+    if any(model.data.designs[name].random for name in model.data.designs):
         return None, [*model.notes, "There is no MLE, because the model has random intercepts."]
     [mle] = run_tasks(lambda: model.mle(quiet=True), [()], "", progress=False)
     if isinstance(mle, Failure):
@@ -273,7 +278,7 @@ def _remarks(model: OccupancyModel, keys: Sequence[str], baseline: OccupancyMode
     covered = set().union(*(_covered(model, key) for key in keys))
     unvaried = [
         f"{name}.{term}"
-        for name in SUBMODELS
+        for name in model.data.designs
         for j, term in enumerate(parameter_names(model.data.designs[name]))
         if (name, j) not in covered
     ]

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
+from occuprior.links import LOGIT
 from occuprior.models import MLE, Fit
 from occuprior.results.prior.implied import bin_masses, near_ends, prior_predictor
 from occuprior.results.summaries import interval_levels
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 type Array = np.ndarray
 type Row = dict[str, Any]
 
+SYMBOLS = {"occupancy": "psi", "detection": "p"}
 BINS = 50
 PEAK_MASS = 0.05
 SURE = 3.0  # Monte Carlo SEs
@@ -79,7 +81,7 @@ def describe(draws: Array, level: float, ess: float, probability: bool) -> Row:
     row |= {"mean": draws.mean(), "mcse": np.maximum(high - middle, middle - low).max() / SURE}
     if probability:
         row["mode"], row["second_mode"] = modes(draws, ess)
-        row["near_0"], row["near_1"] = near_ends(draws)
+        row["near_0"], row["near_1"] = np.mean(draws < 0.01), np.mean(draws > 0.99)
     else:
         row["mode"], row["above_0"] = _densest(ordered), np.mean(draws > 0)
     return row
@@ -127,7 +129,7 @@ def posterior_rows(fit: Fit, level: float) -> dict[str, Row]:
 def prior_rows(model: "OccupancyModel") -> dict[str, Row]:
     """Return a row for each quantity, with the prior mass near 0 and 1 if it is a probability."""
     ends = {
-        symbol: near_ends(to_probability(prior_predictor(model, submodel, 64)).mean(axis=1))
+        symbol: near_ends(logit(expit(prior_predictor(model, submodel, 64)).mean(axis=1)), LOGIT)
         for submodel, symbol in SYMBOLS.items()
     }
     for name, (submodel, j) in intercepts(model).items():

@@ -23,7 +23,7 @@ from occuprior.studies.sensitivity.shifts import (
     row_medians,
     slopes,
 )
-from occuprior.studies.sensitivity.table import FAR_FROM_MLE, SURE, distances_from_mle
+from occuprior.studies.sensitivity.table import FAR_FROM_MLE, SURE, SYMBOLS, distances_from_mle
 
 TIGHT = 1.25  # σ; anything narrower says clearly more than a uniform probability does
 CUSTOMARY = 100.0  # σ; no result is called robust to vague priors unless one this wide was tried
@@ -338,7 +338,7 @@ class VagueVerdict:
             if label and (moved := shifts[label]).size > limit:
                 yield (
                     f"Under {label}, {name} moves by over {limit:g} at {moved.share:.0%} of "
-                    f"{self.data.unit(name)}s, and by up to {moved.largest:.2f}."
+                    f"{self.data.submodels[name].level}s, and by up to {moved.largest:.2f}."
                 )
 
     def _about_effects(self) -> Iterator[str]:
