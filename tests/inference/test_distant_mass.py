@@ -7,6 +7,7 @@ from audit.cases import case, raw_crossbill
 from audit.parallel_tempering import rounds
 from audit.reference import error, reference
 from exact import REFERENCE, assert_share, coefficient_draws
+from scipy.special import expit
 
 import occuprior as op
 from occuprior.errors import ConvergenceWarning
@@ -67,3 +68,15 @@ def test_against_the_reference_sampler(number):
     assert not fit.problems
     problem = chosen.problem()
     assert error(problem, reference(problem, seconds=np.inf), coefficient_draws(fit)) <= 1
+
+
+def test_many_groups_do_not_send_a_tight_heavy_tailed_prior_to_nuts():
+    """By quadrature without the negligible effects, P(slope > 0.3) is 0.003. NUTS gives 1."""
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=300)
+    y = (rng.random(300) < expit(2.5 * x))[:, None] & (rng.random((300, 4)) < 0.5)
+    survey = op.Survey.from_arrays(y, {"x": x, "g": np.arange(300) % 60})
+    priors = {"occupancy.x": "student_t(10, 0, 0.0003)", "detection.sd": "normal(0, 0.01)"}
+    fit = op.OccupancyModel(survey, "~ x", "~ (1 | g)", priors).fit(1, chains=2, quiet=True)
+    assert fit.method == "population"
+    assert (fit.idata.posterior["occupancy_coef"][..., 1] > 0.3).mean() < 0.015

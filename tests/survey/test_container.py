@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import occuprior as op
 from occuprior.errors import SurveyError
+from occuprior.survey.levels import alphabetical
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +66,8 @@ def test_csv_keeps_text_as_text(awkward, tmp_path):
 def test_any_text_survives_csv(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("csv") / "a.csv"
     texts = ["plain", *texts]
-    survey = op.Survey.from_wide({"site": texts, "kind": pd.Categorical(texts), "y.1": 0})
+    kind = pd.Categorical(texts, alphabetical(texts))  # CSV cannot hold any other order
+    survey = op.Survey.from_wide({"site": texts, "kind": kind, "y.1": 0})
     survey.to_csv(path)
     assert op.read_survey(path).equals(survey)
 
