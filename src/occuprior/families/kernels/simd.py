@@ -26,8 +26,8 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a step of a kernel into its callers, which then count no references to its arrays."""
-    return njit(forceinline=True, **OPTIONS)(function)
+    """Compile a step of a kernel. Python never calls it, and inlining it costs a tenth in speed."""
+    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
 @intrinsic
@@ -46,7 +46,7 @@ def _from_bits(context: Any, value: Any) -> Any:
     return types.float64(types.int64), generate
 
 
-@inner
+@njit(forceinline=True, **OPTIONS)
 def decay(x: float) -> float:
     """Return exp(−|x|), floored near 1e-200 so that no product becomes subnormal."""
     power = abs(x) * (-1 / _LN2)
@@ -60,7 +60,7 @@ def decay(x: float) -> float:
     return (even + f * odd) * _from_bits(_bits(whole + (2.0**52 + 1023)) << 52)
 
 
-@inner
+@njit(forceinline=True, **OPTIONS)
 def log(x: float) -> float:
     """Return the logarithm of a positive, normal number."""
     biased = (_bits(x) - _SQRT_HALF_BITS + (1023 << 52)) >> 52
