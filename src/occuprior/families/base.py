@@ -36,6 +36,7 @@ class Family:
     title : str
         What texts call it, such as "single-season occupancy model".
     submodels : tuple of Submodel
+        At least one at each level. The first is what verbs take by default.
     citation, reference : str, optional
         Its source as a methods text cites it, and in full.
     kernel : Kernel, optional
@@ -59,6 +60,10 @@ class Family:
             raise OccupriorError(f"The family {kind.__name__} must define {', '.join(missing)}.")
         if not all(isinstance(each, Submodel) for each in self.submodels):
             raise OccupriorError(f"{kind.__name__}.submodels must be a tuple of op.Submodel.")
+        if {each.by_site for each in self.submodels} != {True, False}:
+            raise OccupriorError(
+                f"{kind.__name__} needs a submodel at the level 'site' and one at the level 'visit'."
+            )
         names = [*_RESERVED, *(each.name for each in self.submodels)]
         symbols = [each.symbol for each in self.submodels]
         if len(set(names)) < len(names) or len(set(symbols)) < len(symbols):
@@ -227,20 +232,19 @@ class Family:
         names = list(predictors)
 
         def logp(value: Any, *tensors: Any) -> Any:
-            by_name = dict(zip(names, tensors, strict=False))
+            by_name = dict(zip(names, tensors, strict=True))
             return self.log_likelihood(by_name, value, pt.as_tensor(surveyed))
 
         def random(*arrays: Array, rng: np.random.Generator, size: Any) -> Array:
-            return self.simulate(dict(zip(names, arrays, strict=False)), rng) & surveyed
+            return self.simulate(dict(zip(names, arrays, strict=True)), rng) * surveyed
 
         cores = ",".join("()" if each.by_site else "(v)" for each in self.submodels)
         return pm.CustomDist(
             name,
             *predictors.values(),
-            pt.as_tensor(surveyed),  # gives the number of visits, should no submodel have them
             logp=logp,
             random=random,
-            signature=f"{cores},(v)->(v)",
+            signature=f"{cores}->(v)",
             dtype="int64",
             class_name=type(self).__name__,
             observed=y,

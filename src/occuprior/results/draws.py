@@ -1,10 +1,10 @@
 """Arithmetic on draws of the coefficients, in pieces that fit in memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import xarray as xr
 
 from occuprior.arrays import Array, pieces
 from occuprior.families.kernels.simd import expit_in_place
@@ -36,10 +36,10 @@ class Draws:
     _means: dict[str, Array] = field(default_factory=dict, init=False)
 
     @classmethod
-    def from_posterior(cls, model: Specification, posterior: xr.Dataset) -> Self:
-        """Join the chains end to end."""
+    def from_variables(cls, model: Specification, variables: Mapping[Any, Any]) -> Self:
+        """Take the draws of each variable by its name, joining any chains end to end."""
         names = [variable.name for variable in model.data.variables if variable.role != "scale"]
-        values = np.concatenate([posterior[name].values for name in names], axis=-1)
+        values = np.concatenate([np.asarray(variables[name]) for name in names], axis=-1)
         return cls(model, values.reshape(-1, values.shape[-1]))
 
     def __len__(self) -> int:

@@ -38,6 +38,13 @@ def _reported(model: Specification) -> list[str]:
     return [variable.name for variable in model.data.variables if variable.role != "effect"]
 
 
+def _has_gaps(model: Specification) -> bool:
+    """Say whether the likelihood is NaN at some draws from the prior, as 0 × log 0 is."""
+    density = model.space.density
+    variables = density.values(density.draw_prior(200, np.random.default_rng(0)))
+    return bool(np.isnan(Draws.from_variables(model, variables).log_likelihood()).any())
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """A model and its draws: what the functions behind a fit's verbs work on."""
@@ -105,7 +112,7 @@ class Posterior:
 
     @cached_property
     def draws(self) -> Draws:
-        return Draws.from_posterior(self.model, self.idata["posterior"].dataset)
+        return Draws.from_variables(self.model, self.idata["posterior"].dataset)
 
     @cached_property
     def parameters(self) -> Array:
@@ -153,6 +160,12 @@ class Posterior:
             found.append(
                 "Under a tight prior with heavy tails NUTS can miss a whole mode, even when R-hat "
                 "looks fine. Leave method= at its default, or use a Normal or a wider prior."
+            )
+        if not self.model.family.kernel and _has_gaps(self.model):
+            found.append(
+                f"{type(self.model.family).__name__}.log_likelihood gives NaN at values that the "
+                "priors allow, and any posterior mass there is lost. Work in logs, and use "
+                "pt.switch in place of a product such as y * log(p); or use narrower priors."
             )
         return tuple(found)
 

@@ -1,0 +1,242 @@
+"""What every family must do. A new one needs only its entry in `LATENT_STATES`."""
+
+from itertools import product
+from math import factorial
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from matplotlib.figure import Figure
+from scipy import stats
+from scipy.special import expit
+from toy import SIZES, FlockModel
+
+import occuprior as op
+from occuprior.families.likelihood import Likelihood, by_row, on_grid
+from occuprior.specification import MODELS
+
+
+def single_season(occupancy, detection):
+    yield 1 - expit(occupancy), False, 0 * detection
+    yield expit(occupancy), True, expit(detection)
+
+
+def flocks(occupancy, flock, detection):
+    yield 1 - expit(occupancy), False, 0 * detection
+    weights = [np.exp(flock) ** (size - 1) / factorial(int(size) - 1) for size in SIZES]
+    for size, weight in zip(SIZES, weights, strict=True):
+        yield expit(occupancy) * weight / sum(weights), True, 1 - (1 - expit(detection)) ** size
+
+
+#: From one site's linear predictors to each latent state: its probability, whether the site is
+#: occupied in it, and the chance of a detection on each visit. It shares no code with the family.
+LATENT_STATES = {"single_season": single_season, "flocks": flocks}
+CLASSES = [FlockModel, *(c for c in MODELS.values() if c.__module__.startswith("occuprior."))]
+
+
+@pytest.fixture(scope="module", params=CLASSES, ids=lambda cls: cls.family.name)
+def cls(request):
+    return request.param
+
+
+def blank_survey(sites, visits, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.zeros((sites, visits))
+    y[:, 1:][rng.random((sites, visits - 1)) < 0.15] = np.nan
+    by_site = {"x": rng.normal(size=sites), "g": np.arange(sites) % 3, "o": rng.random(sites)}
+    return op.Survey.from_arrays(y, by_site, {"w": rng.normal(size=y.shape)})
+
+
+def build(cls, survey, site="~ x", visit="~ w"):
+    return cls(survey, **{s.name: site if s.by_site else visit for s in cls.family.submodels})
+
+
+def simulated(model, coefficients, seed):
+    """Return the model on histories that its family simulates."""
+    predictors = on_grid(model.data, by_row(model.data, coefficients[None]))
+    y = model.family.simulate(predictors, np.random.default_rng(seed))[0]
+    return model.with_survey(model.survey.with_detections(np.where(model.data.surveyed, y, np.nan)))
+
+
+def enumerated(model, coefficients):
+    """Return the probability of each site's history, and of that with the site occupied."""
+    predictors = on_grid(model.data, by_row(model.data, coefficients[None]))
+    totals = np.zeros((2, len(model.data.sites)))
+    for i, y in enumerate(model.survey.y.values):
+        own = {name: values[0, i] for name, values in predictors.items()}
+        for chance, occupied, p in LATENT_STATES[model.family.name](**own):
+            joint = chance * np.nanprod(y * p + (1 - y) * (1 - p))
+            totals[:, i] += joint, joint * occupied
+    return totals
+
+
+@pytest.fixture(scope="module")
+def rich(cls):
+    """A model with every kind of term in every submodel, and coefficients for it."""
+    extra = " + offset(o) + (1 | g)"
+    model = build(cls, blank_survey(30, 4), "~ x" + extra, "~ w" + extra)
+    size = sum(each.size for each in model.data.predictors.values())
+    coefficients = np.random.default_rng(1).normal(0, 0.7, (3, size))
+    return simulated(model, coefficients[0], 1), coefficients
+
+
+def test_the_likelihood_is_the_sum_over_latent_states(rich):
+    model, coefficients = rich
+    for likelihood in (Likelihood(model.family, model.data), model.likelihood):
+        logs, presence = likelihood.by_site(coefficients), likelihood.presence(coefficients)
+        for j, row in enumerate(coefficients):
+            total, occupied = enumerated(model, row)
+            np.testing.assert_allclose(logs[j], np.log(total), rtol=1e-9)
+            np.testing.assert_allclose(presence[j], occupied / total, atol=1e-9)
+        np.testing.assert_allclose(likelihood.total(coefficients), logs.sum(axis=1))
+
+
+def test_extreme_predictors_give_numbers_and_the_kernel_gives_the_same(rich):
+    model, coefficients = rich
+    plain = Likelihood(model.family, model.data).by_site(1000 * coefficients)
+    assert np.isfinite(plain).all()
+    np.testing.assert_allclose(model.likelihood.by_site(1000 * coefficients), plain, 1e-9, 1e-9)
+
+
+def test_the_samplers_see_the_open_model_and_its_gradient(rich):
+    model, density, opened = rich[0], rich[0].space.density, rich[0].to_pymc()
+    assert {rv.name for rv in opened.free_RVs} == set(density.graphs.shapes)
+    point = np.random.default_rng(2).normal(0, 0.5, (1, model.space.size))
+    values = {name: value[0] for name, value in density.values(point).items()}
+    expected = pm.logp(opened["y"], opened.rvs_to_values[opened["y"]]).sum()
+    expected = expected.eval(values, mode="FAST_COMPILE", on_unused_input="ignore")
+    value, gradient = density.log_likelihood_and_gradient(point)
+    np.testing.assert_allclose(value, expected, rtol=1e-9)
+    steps = 1e-5 * np.eye(point.size)
+    slopes = (density.log_likelihood(point + steps) - density.log_likelihood(point - steps)) / 2e-5
+    np.testing.assert_allclose(gradient[0], slopes, rtol=1e-5, atol=1e-6)
+
+
+def test_the_simulator_follows_the_likelihood(cls):
+    histories = np.array(list(product([0, 1], repeat=3)))
+    rng, draws, family = np.random.default_rng(3), 40_000, cls.family
+    one = {s.name: rng.normal(size=() if s.by_site else 3) for s in family.submodels}
+    alike = {name: np.broadcast_to(x, (1, 8, *np.shape(x))) for name, x in one.items()}
+    chances = np.exp(family.log_likelihood_by_draw(alike, histories, np.ones((8, 3), bool))[0])
+    assert chances.sum() == pytest.approx(1)
+    many = {name: np.broadcast_to(x, (draws, 1, *np.shape(x))) for name, x in one.items()}
+    counts = np.bincount(family.simulate(many, rng)[:, 0] @ [4, 2, 1], minlength=8)
+    assert stats.chisquare(counts, draws * chances).pvalue > 0.001
+
+
+def test_repeated_visits_follow_the_latent_states(cls):
+    one = {s.name: np.array([0.3 - 0.5 * j]) for j, s in enumerate(cls.family.submodels)}
+    states = [state for state in LATENT_STATES[cls.family.name](**one) if state[1]]
+    psi = sum(chance for chance, _, _ in states)
+    missed = sum(chance * (1 - p) ** 5 for chance, _, p in states) / psi
+    np.testing.assert_allclose(expit(cls.family.occupancy_logit(one)), psi)
+    np.testing.assert_allclose(np.exp(cls.family.log_missed(one, np.array(5.0))), missed)
+
+
+def test_a_quick_calibration(cls):
+    """The truth has a uniform rank among the draws, and so has its log likelihood."""
+    priors = {f"{each.name}.intercept": "normal(0, 1)" for each in cls.family.submodels}
+    model, rng, ranks = cls(blank_survey(12, 3), priors=priors), np.random.default_rng(4), []
+    for seed in range(25):
+        truth = rng.normal(size=len(priors))
+        fit = simulated(model, truth, seed).fit(seed, draws=200, chains=1, quiet=True)
+        lower = fit.draws.log_likelihood() < fit.model.likelihood.total(truth[None])
+        ranks.append([*(fit.draws.values < truth).mean(axis=0), lower.mean()])
+    for column in np.transpose(ranks):
+        assert stats.kstest(column, "uniform").pvalue > 0.002
+
+
+def test_the_posterior_and_the_evidence_match_a_grid(cls):
+    model = simulated(cls(blank_survey(25, 4)), np.zeros(len(cls.family.submodels)), 5)
+    levels = (np.arange(30) + 0.5) / 30
+    axes = [own.coefficients[0].ppf(levels) for own in model.submodel_priors.values()]
+    grid = np.array(list(product(*axes)))
+    weights = np.exp(model.likelihood.total(grid))
+    fit = model.fit(seed=1, quiet=True)
+    assert fit.log_marginal_likelihood[0] == pytest.approx(np.log(weights.mean()), abs=0.05)
+    exact = np.average(expit(grid), axis=0, weights=weights)
+    np.testing.assert_allclose(expit(fit.draws.values).mean(axis=0), exact, atol=0.012)
+
+
+@pytest.fixture(scope="module")
+def fit(cls):
+    first, *_, last = cls.family.submodels
+    model = cls(blank_survey(60, 4), **{first.name: "~ x", last.name: "~ w"})
+    truth = np.zeros(len(cls.family.submodels) + 2)
+    truth[[1, -1]] = 1.0, -1.0
+    return simulated(model, truth, 6).fit(seed=1, chains=2)
+
+
+def test_the_verbs_of_a_fit(fit):
+    submodels, sites = fit.model.family.submodels, len(fit.model.survey.sites)
+    assert list(fit.probabilities().index) == [each.symbol for each in submodels]
+    assert list(fit.model.implied_priors().index) == [each.symbol for each in submodels]
+    assert list(fit.summary().index.unique("submodel")) == [each.name for each in submodels]
+    for each in submodels:
+        residuals = fit.residuals(each.name)
+        predicted = fit.predict(submodel=each.name).loc[residuals.index, "mean"]
+        np.testing.assert_allclose(residuals["fitted"], predicted)
+        assert predicted.mean() == pytest.approx(fit.probabilities().loc[each.symbol, "mean"])
+        assert 0.5 < (residuals["residual"] ** 2).sum() / (residuals["sd"] ** 2).sum() < 1.5
+        assert fit.binned_residuals(each.name, "x")["n"].sum() == len(residuals)
+    assert fit.effect("x")["mean"].is_monotonic_increasing
+    assert fit.contrast("w")["prob_positive"].item() < 0.01
+    states = fit.site_occupancy()["mean"]
+    np.testing.assert_allclose(states, fit.model.likelihood.presence(fit.draws.values).mean(0))
+    assert fit.sites_occupied().loc["number", "mean"] == pytest.approx(states.sum())
+    needed = fit.visits_needed().loc["detected if present", "visits"]
+    assert (fit.cumulative_detection(40)["mean"] >= 0.95).idxmax() == needed
+    assert (fit.check()["p_value"] > 0.005).all()
+    assert fit.simulate(5).shape == (5, sites, 4)
+    assert fit.loo().elpd == pytest.approx(arviz_stats.loo(fit.to_arviz()).elpd, abs=0.05)
+    assert np.isfinite(fit.power_scaling()[["prior", "likelihood"]]).all(axis=None)
+    assert fit.model.family.title in fit.methods_text()
+
+
+def test_the_verbs_of_the_mle(fit):
+    mle = fit.model.mle(quiet=True)
+    assert mle.log_likelihood == pytest.approx(np.log(enumerated(fit.model, mle.point)[0]).sum())
+    assert mle.log_likelihood >= fit.draws.log_likelihood().max()
+    assert list(mle.probabilities().index) == list(fit.probabilities().index)
+    assert mle.predict()["estimate"].mean() == pytest.approx(mle.probabilities.iloc[0])
+    assert mle.effect("x")["estimate"].is_monotonic_increasing
+    assert mle.sites_occupied()["number"] == pytest.approx(mle.site_occupancy()["mean"].sum())
+
+
+def test_every_figure(fit):
+    takes = {"plot_effect": ["x"], "plot_contrast": ["x"]}
+    for result in (fit, fit.model, fit.model.mle(quiet=True)):
+        for name in dir(result):
+            if name.startswith("plot") and name != "plot_trace":
+                assert isinstance(getattr(result, name)(*takes.get(name, [])), Figure)
+
+
+def test_pymc_takes_the_draws(fit):
+    few = fit.idata.isel(draw=slice(0, 1000, 10))
+    with fit.model.to_pymc():
+        new = pm.sample_posterior_predictive(few, random_seed=1, progressbar=False)
+    detections = new["posterior_predictive"]["y"].sum(["site", "visit"]).mean()
+    assert float(detections) == pytest.approx(fit.simulate(200).sum().item() / 200, rel=0.06)
+
+
+def test_the_studies_and_the_report(fit, tmp_path):
+    few = {"seed": 1, "draws": 500, "chains": 2}
+    small = type(fit.model)(fit.model.survey.subset(fit.model.survey.sites[:20]))
+    study = op.prior_sensitivity(small, ["normal(0, 10)"], **few)
+    assert not study.failures
+    assert {each.symbol for each in small.family.submodels} <= {*study.table.index.levels[1]}
+    ranking = op.compare_models({"full": fit, "null": type(fit.model)(fit.model.survey)}, seed=1)
+    assert ranking.table.index[0] == "full"
+    op.write_report(fit, page := tmp_path / "report.html", sensitivity=False)
+    assert all(each.name in page.read_text() for each in small.family.submodels)
+
+
+def test_save_and_load(fit, tmp_path):
+    op.save({"fit": fit, "mle": fit.model.mle(quiet=True)}, tmp_path / "saved.nc")
+    back = op.load(tmp_path / "saved.nc")
+    assert type(back["fit"].model) is type(fit.model)
+    assert back["fit"].methods_text() == fit.methods_text()
+    pd.testing.assert_frame_equal(back["fit"].site_occupancy(), fit.site_occupancy())
+    pd.testing.assert_frame_equal(back["mle"].coefficients, fit.model.mle(quiet=True).coefficients)
