@@ -19,10 +19,10 @@ _HIGHEST_PROB = 0.9999
 SUMMARY_COLUMNS = pd.Index(["mean", "sd", "lower", "median", "upper"])
 
 
-def interval_levels(prob: float) -> Array:
+def interval_levels(prob: float, name: str = "prob") -> Array:
     """Return the quantile levels of an equal-tailed interval and the median."""
-    if not 0 < number(prob, "prob") <= _HIGHEST_PROB:
-        raise OccupriorError(f"prob must lie above 0 and be at most {_HIGHEST_PROB}, not {prob}.")
+    if not 0 < number(prob, name) <= _HIGHEST_PROB:
+        raise OccupriorError(f"{name} must lie above 0 and be at most {_HIGHEST_PROB}, not {prob}.")
     return np.array([(1 - prob) / 2, 0.5, (1 + prob) / 2])
 
 

@@ -112,7 +112,8 @@ class BayesFactor(Displayed):
         return bool(uniform.prior_driven(self.log_bf10, self.uniform_log_bf10))
 
     @property
-    def _posterior(self) -> JointPosterior:
+    def posterior(self) -> JointPosterior:
+        """The joint posterior, on which summaries and figures are built."""
         raise NotImplementedError
 
     def summary(self, prob: float = DEFAULT_PROB) -> pd.DataFrame:
@@ -130,7 +131,7 @@ class BayesFactor(Displayed):
         DataFrame
             `mean`, `sd`, `lower`, `median` and `upper`, for each group and for the difference.
         """
-        return self._posterior.summary(self.groups, prob)
+        return self.posterior.summary(self.groups, prob)
 
     def as_priors(self, discount: float = 1, source: str = "Earlier comparison") -> Pair:
         """Return the two posteriors as Beta priors for the next survey.
@@ -151,8 +152,8 @@ class BayesFactor(Displayed):
         """
         weight, found = check_discount(discount), []
         for g, (seen, sites) in enumerate(self.counts):
-            exact = self._posterior.exact[g]
-            beta = exact or from_mean_sd(*self._posterior.mean_sd[g])
+            exact = self.posterior.exact[g]
+            beta = exact or from_mean_sd(*self.posterior.mean_sd[g])
             how = "posterior" if exact else "mean and sd of the posterior"
             cited = f"{source}: {how} of {self.groups[g]}, {seen} of {sites} sites"
             cited += f", from {self.priors[g]!r}" + (f", weight {weight:g}" if weight < 1 else "")
@@ -173,7 +174,7 @@ class BayesFactor(Displayed):
         """
         from occuprior.plots.comparison import plot_joint
 
-        return plot_joint(self._posterior.density(self.groups), self._headline(), ax)
+        return plot_joint(self.posterior.density(self.groups), self._headline(), ax)
 
     def _factor_in_words(self) -> str:
         return f"BF10 = {evidence.factor_text(self.log_bf10)}: {self.evidence}"
@@ -263,7 +264,8 @@ class Comparison(BayesFactor):
         ]
 
     @cached_property
-    def _posterior(self) -> JointPosterior:
+    def posterior(self) -> JointPosterior:
+        """The joint posterior, on which summaries and figures are built."""
         exact = [
             Beta(prior.alpha + seen, prior.beta + (sites - seen))
             if isinstance(prior, Beta)
