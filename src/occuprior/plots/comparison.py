@@ -17,7 +17,7 @@ from occuprior.errors import OccupriorError
 from occuprior.plots.style import COLOURS, GREY, axes, plain
 
 _REGIONS = {0.95: 0.2, 0.8: 0.45, 0.5: 0.85}  # probability, and opacity
-_MOST_SPECIES = 100
+_MOST_SPECIES = 100  # the figure, and the memory of its bitmap, grow with each
 
 
 def _heights(density: pd.DataFrame) -> list[float]:
@@ -154,7 +154,9 @@ def plot_bayes_factors(
     ]
     ax.axvline(0, color="black", lw=0.8)
     ax.hlines(rows[1:] - 0.5, 0, 1, GREY, lw=0.3, transform=ax.get_yaxis_transform())
-    names = [plain(name) + "\n(decision changes)" * bool(flag) for name, flag in changes.items()]
+    names = [
+        plain(f"{name}\n(decision changes)" if flag else name) for name, flag in changes.items()
+    ]
     ax.set_yticks(rows, names)
     ax.set_ylim(species - 0.5, -0.5)
     _powers_of_ten(ax.xaxis)

@@ -1,9 +1,7 @@
 """Compare the true occupancy of two groups, allowing for sites where the species was missed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,97 +10,19 @@ from scipy.special import logit
 from occuprior.comparison import Comparison, choices, inputs, uniform
 from occuprior.comparison.binomial import Pair
 from occuprior.comparison.posterior import (
-    SUMMARY_COLUMNS,
     JointPosterior,
-    interval_levels,
-    quantiles,
 )
-from occuprior.comparison.result import BayesFactor
-from occuprior.display import Block
 from occuprior.errors import DataWarning, OccupriorError, PriorError, PriorWarning, listing, warn
 from occuprior.priors import Prior
 from occuprior.priors.base import number
 from occuprior.studies.corrected.integrals import (
     Histories,
     SharedDetection,
-    detection_posterior,
     in_conflict,
     own_detection,
 )
+from occuprior.studies.corrected.result import CorrectedComparison
 from occuprior.survey import Survey
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class CorrectedComparison(BayesFactor):
-    """The evidence about true occupancy ψ. `naive` is the same test on "seen at least once"."""
-
-    naive: Comparison
-    notes: tuple[str, ...]
-    _data: Sequence[Histories]
-    _detection: Pair | list[float] | SharedDetection
-    _make_posterior: Callable[[], JointPosterior] | JointPosterior
-
-    @cached_property
-    def _posterior(self) -> JointPosterior:
-        made = self._make_posterior
-        return made() if callable(made) else made
-
-    def detection(self, prob: float = 0.95) -> pd.DataFrame:
-        """Return the posterior of p: a row for each group, or one if it is shared."""
-        levels, names = interval_levels(prob), list(self.groups)
-        if isinstance(self._detection, list):
-            return pd.DataFrame(
-                [[p, 0.0, p, p, p] for p in self._detection], names, SUMMARY_COLUMNS
-            )
-        if isinstance(self._detection, SharedDetection):
-            found, names = [self._detection.detection], ["both"]
-        else:
-            found = list(map(detection_posterior, self._data, self.priors, self._detection))
-        rows = []
-        for panels in found:
-            mean, variance = panels.moments()[:, 0, 0]
-            rows.append([mean, variance**0.5, *quantiles(next(panels.cdfs())[0], levels)])
-        return pd.DataFrame(rows, names, SUMMARY_COLUMNS)
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The naive and the corrected result side by side."""
-        rows = {
-            name: {
-                "mean_1": result._posterior.mean_sd[0, 0],
-                "mean_2": result._posterior.mean_sd[1, 0],
-            }
-            | {
-                key: getattr(result, key)
-                for key in ("log_bf10", "bf10", "posterior_h1", "evidence")
-            }
-            for name, result in {"naive": self.naive, "corrected": self}.items()
-        }
-        return pd.DataFrame.from_dict(rows, orient="index")
-
-    def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw the corrected joint posterior, with the naive one in outline."""
-        from occuprior.plots.comparison import plot_joint
-
-        corrected, naive = (result._posterior.density(self.groups) for result in (self, self.naive))
-        return plot_joint(corrected, self._headline(), ax, naive=naive)
-
-    def _blocks(self) -> list[Block]:
-        return [
-            "Comparison of two occupancies, corrected for detection",
-            *self._setting(),
-            *self._verdict(),
-            *self.notes,
-            self.table,
-            "Posterior of true occupancy, with 95% intervals:",
-            self.summary(),
-            "Detection per visit:",
-            self.detection(),
-        ]
 
 
 def _known_detection(detection: Any) -> list[float]:
@@ -131,24 +51,28 @@ def compare_corrected(
 ) -> CorrectedComparison:
     """Test whether true occupancy is higher in one group of sites than in another.
 
-    The hypotheses are those of `compare_occupancy`, under the likelihood of MacKenzie et al.
-    (2002) with one ψ and one p per group. Quadrature makes the result deterministic.
+    The hypotheses are those of `compare_occupancy`, under the single-season likelihood of
+    MacKenzie et al. (2002) with one ψ and one p per group. Quadrature makes it deterministic.
 
     Parameters
     ----------
-    survey
+    survey : Survey
         Repeat visits; any may be missing.
-    group
+    group : str
         The site covariate that splits the sites.
-    prior
+    prior : Prior, str, pair or dict
         The prior of ψ: one for both groups, a pair, or a mapping from group names.
-    detection
+    detection : str, float or pair
         "separate" estimates p in each group and "shared" one p for both. A number or a pair
         fixes p.
-    detection_prior
+    detection_prior : Prior, str or pair, optional
         The prior of p, "uniform" by default; a pair if the groups have their own.
     null, shared_prior, groups
         As in `compare_occupancy`.
+
+    Returns
+    -------
+    CorrectedComparison
 
     Examples
     --------
@@ -160,7 +84,8 @@ def compare_corrected(
     """
     if not isinstance(survey, Survey):
         raise OccupriorError(
-            f"The corrected comparison needs a Survey, not {type(survey).__name__}."
+            f"The corrected comparison needs a Survey, not {type(survey).__name__}. It fits a "
+            "single-season model of its own, and takes no model or fit."
         )
     y = survey.y.to_numpy()
     visited = ~np.isnan(y).all(axis=1)
@@ -213,7 +138,10 @@ def compare_corrected(
     odds = naive.log_prior_odds
     under_uniform = log_odds - odds
     if not uniform.all_uniform([*pair, shared]):
-        flat, flat_null = (uniform.UNIFORM,) * 2, None if shared is None else uniform.UNIFORM
+        flat, flat_null = (
+            (uniform.UNIFORM, uniform.UNIFORM),
+            None if shared is None else uniform.UNIFORM,
+        )
         if mode == "shared":
             under_uniform = SharedDetection(data, pooled, flat, p_priors[0], flat_null).log_odds
         else:
@@ -221,6 +149,16 @@ def compare_corrected(
     if uniform.prior_driven(log_odds - odds, under_uniform):
         warn(uniform.describe(log_odds - odds, under_uniform), PriorWarning)
     return CorrectedComparison(
-        *(names, naive.counts, pair, shared, log_odds - odds, odds, under_uniform),
-        *(naive, tuple(notes), data, state, posterior),
+        groups=names,
+        counts=naive.counts,
+        priors=pair,
+        shared_prior=shared,
+        log_bf10=log_odds - odds,
+        log_prior_odds=odds,
+        uniform_log_bf10=under_uniform,
+        naive=naive,
+        notes=tuple(notes),
+        _data=data,
+        _detection=state,
+        _make_posterior=posterior,
     )

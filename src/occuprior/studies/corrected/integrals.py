@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import log_expit
 
+from occuprior.arrays import Array
 from occuprior.comparison.binomial import CONFLICT_FACTOR, CONFLICT_LEVEL, Pair
 from occuprior.comparison.posterior import JointPosterior
 from occuprior.comparison.quadrature import (
@@ -18,7 +19,6 @@ from occuprior.comparison.quadrature import (
     log_integrals,
 )
 from occuprior.priors import Beta, Prior
-from occuprior.priors.base import Array
 from occuprior.priors.special import log_kernel
 
 type Curve = Callable[[Array], Array]  # a log likelihood as a function of one logit

@@ -1,99 +1,30 @@
-"""Plan a survey: its expected precision, the best use of a budget, and its power."""
+"""Plan a single-season survey: its precision, the best use of a budget, and its power."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, product
-from typing import TYPE_CHECKING, Any
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc, expit
 
 from occuprior.arguments import whole_number
 from occuprior.comparison.posterior import interval_levels
 from occuprior.design.submodel import DEFAULTS
-from occuprior.display import Block, Displayed
-from occuprior.errors import OccupriorError, listing, suggest
-from occuprior.priors import Prior, resolve
-from occuprior.priors.base import Array, number
-from occuprior.storage import Saved
-from occuprior.studies.planning.posterior import Posteriors, Updater, outcomes
+from occuprior.errors import OccupriorError
+from occuprior.priors import resolve
+from occuprior.priors.base import number
+from occuprior.studies.planning.expectations import power, precision
+from occuprior.studies.planning.posterior import Updater
+from occuprior.studies.planning.result import SurveyPlan
 from occuprior.threads import quiet_blas
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 type Counts = int | Iterable[int]
 
 SITES, VISITS = (25, 50, 100, 200, 400), (2, 3, 4, 6, 8)
-MOST_SITES, MOST_VISITS, MOST_EFFORT, MOST_DESIGNS = 10_000, 1000, 200_000, 500
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SurveyPlan(Saved, Displayed):
-    """What to expect from surveys of several sizes.
-
-    Attributes
-    ----------
-    table : DataFrame
-        A row for each (sites, visits).
-    psi, p : tuple of float
-        The values assumed, one for each group.
-    prior, detection_prior : Prior
-    level : float
-        Of the equal-tailed intervals.
-    budget : float or None
-        What each design may cost, if they were chosen by `best_design`.
-    """
-
-    table: pd.DataFrame
-    psi: tuple[float, ...]
-    p: tuple[float, ...]
-    prior: Prior
-    detection_prior: Prior
-    level: float
-    budget: float | None = None
-
-    @property
-    def best(self) -> tuple[int, int]:
-        """The (sites, visits) with the least error, or with the most power."""
-        score = -self.table["power"] if "power" in self.table else self.table["error"]
-        sites, visits = self.table.index[score.argmin()]
-        return int(sites), int(visits)
-
-    def plot(self, column: str | None = None, ax: "Axes | None" = None) -> "Figure":
-        """Draw a column of the table: by default `power`, `error` for a budget, or else `sd`."""
-        from occuprior.plots.planning import plot_budget, plot_grid
-
-        known = list(self.table)
-        column = column or ("power" if "power" in known else "error" if self.budget else "sd")
-        if column not in known:
-            raise OccupriorError(
-                f"The plan has no column {column!r}.{suggest(str(column), known)} "
-                f"It has: {listing(known)}."
-            )
-        if self.budget:
-            return plot_budget(self.table[column], self.best, self.level, ax)
-        return plot_grid(self.table[column], self.level, ax)
-
-    def _blocks(self) -> Sequence[Block]:
-        psi, p = (" and ".join(f"{x:g}" for x in values) for values in (self.psi, self.p))
-        blocks: list[Block] = [
-            f"Survey plan for ψ = {psi}, p = {p}",
-            f"Priors: {self.prior} for ψ, {self.detection_prior} for p. "
-            f"Intervals hold {100 * self.level:g}%.",
-        ]
-        if "power" in self.table:
-            blocks.append("Power is the chance that the interval of the difference excludes 0.")
-            blocks.append("Sites are per group.")
-        if self.budget:
-            sites, visits = self.best
-            blocks.append(
-                f"Best for a budget of {self.budget:,.10g}: {sites:,} sites × {visits:,} visits."
-            )
-        return [*blocks, self.table]
+# Memory: a posterior is kept for each number of occupied sites, a chance for each of detections.
+MOST_SITES, MOST_EFFORT = 10_000, 200_000
+_LIMITS = f"A design may have {MOST_SITES:,} sites and {MOST_EFFORT:,} sites × visits."
 
 
 def _probability(name: str, value: Any) -> float:
@@ -103,29 +34,14 @@ def _probability(name: str, value: Any) -> float:
 
 
 def _counts(name: str, given: Any) -> list[int]:
-    values = list(islice(given, MOST_DESIGNS + 1)) if pd.api.types.is_list_like(given) else [given]
-    if not 0 < len(values) <= MOST_DESIGNS:
-        raise OccupriorError(f"{name} must hold between 1 and {MOST_DESIGNS} numbers.")
-    return sorted({whole_number(name, value, 1) for value in values})
-
-
-def _precision(found: Posteriors, chance: Array, psi: float, level: float) -> dict[str, float]:
-    lower, upper = (expit(found.quantile(tail)) for tail in interval_levels(level)[::2])
-    squared_error = chance @ (found.mean - psi) ** 2
-    return {
-        "sd": chance @ np.sqrt(found.variance),
-        "width": chance @ (upper - lower),
-        "bias": chance @ found.mean - psi,
-        "rmse": np.sqrt(squared_error),
-        "coverage": chance @ ((lower <= psi) & (psi <= upper)),
-        "error": np.sqrt(squared_error + chance @ found.variance),
-    }
-
-
-def asymptotic_se(sites: int, visits: int, psi: float, p: float) -> float:
-    """Return the large-sample SE of the MLE of ψ (MacKenzie & Royle 2005, J Appl Ecol 42:1105)."""
-    missed, repeated = (1 - p) ** visits, bdtrc(1, visits, p)  # no detection; two or more
-    return float(np.sqrt(psi / sites * (1 - psi + missed / repeated))) if repeated else np.inf
+    counts = set()
+    for value in given if pd.api.types.is_list_like(given) else [given]:
+        counts.add(count := whole_number(name, value, 1))
+        if count > MOST_EFFORT:  # at once, so that a huge range is never held
+            raise OccupriorError(f"{count:,} {name} are past the limit. {_LIMITS}")
+    if not counts:
+        raise OccupriorError(f"{name} must hold at least one number.")
+    return sorted(counts)
 
 
 def _plan(
@@ -138,33 +54,24 @@ def _plan(
 ) -> SurveyPlan:
     psi, p = tuple(_probability("psi", x) for x in psi), tuple(_probability("p", x) for x in p)
     prior, detection = (DEFAULTS["logit"]["intercept"] if x is None else resolve(x) for x in priors)
-    if not 0 < number(level, "level") <= 0.9999:
-        raise OccupriorError(f"level must lie between 0 and 0.9999, such as 0.95, not {level!r}.")
-    if len(designs := list(designs)) > MOST_DESIGNS:
-        raise OccupriorError(f"{len(designs):,} designs are over the limit of {MOST_DESIGNS}.")
+    interval_levels(level, "level")
+    checked = []
     for sites, visits in designs:
-        if sites > MOST_SITES or visits > MOST_VISITS or sites * visits > MOST_EFFORT:
+        if sites > MOST_SITES or sites * visits > MOST_EFFORT:
             raise OccupriorError(
-                f"A design of {sites:,} sites × {visits:,} visits is past the limit of "
-                f"{MOST_SITES:,} sites, {MOST_VISITS:,} visits and {MOST_EFFORT:,} sites × visits."
+                f"{sites:,} sites × {visits:,} visits are past the limit. {_LIMITS}"
             )
+        checked.append((sites, visits))
     updater = lru_cache(1)(lambda sites: Updater(sites, prior, detection))
 
     def expect(sites: int, visits: int) -> dict[str, float]:
-        surveys = [outcomes(sites, visits, *truth) for truth in zip(psi, p, strict=True)]
-        found = [updater(sites)(visits, seen, detections) for seen, detections, _ in surveys]
-        chances = [chance for *_, chance in surveys]
-        if len(found) == 1:
-            row = _precision(found[0], chances[0], psi[0], level)
-            return row | {"asymptotic_se": asymptotic_se(sites, visits, psi[0], p[0])}
-        above, tail = found[0].above(found[1]), (1 - level) / 2
-        up, down = (chances[0] @ side @ chances[1] for side in (above > 1 - tail, above < tail))
-        wrong = up * (psi[0] <= psi[1]) + down * (psi[0] >= psi[1])
-        return {"power": min(1.0, up + down), "wrong_sign": wrong}
+        if len(psi) == 1:
+            return precision(updater(sites), sites, visits, psi[0], p[0], level)
+        return power(updater(sites), sites, visits, psi, p, level)
 
     with quiet_blas():
-        rows = [expect(*design) for design in designs]
-    table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(designs, names=["sites", "visits"]))
+        rows = [expect(*design) for design in checked]
+    table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(checked, names=["sites", "visits"]))
     return SurveyPlan(table, psi, p, prior, detection, float(level), budget)
 
 
@@ -180,8 +87,8 @@ def plan_survey(
 ) -> SurveyPlan:
     """Return the precision of ψ to expect from each number of sites and visits.
 
-    The posterior of the model without covariates is found by quadrature, and averaged over the
-    surveys that the assumed ψ and p could yield.
+    The posterior of the single-season model without covariates is found by quadrature, and
+    averaged over the surveys that the assumed ψ and p could yield.
 
     Parameters
     ----------
@@ -236,7 +143,7 @@ def best_design(
         total number of visits.
     visits : list of int, optional
         The numbers to try. By default they run from 1 until the species is all but sure to be
-        found, in steps of about a tenth above 10.
+        found, or to 1,000, in steps of about a tenth above 10.
 
     Returns
     -------
@@ -253,8 +160,8 @@ def best_design(
         raise OccupriorError(f"site_cost must be 0 or more, not {site_cost!r}.")
     if visits is None:
         enough = 2 + np.log(0.002) / np.log1p(-min(_probability("p", p), 0.999))
-        ladder = np.unique(np.geomspace(1, MOST_VISITS, 73).round().astype(int))
-        visits = ladder[ladder <= enough].tolist()
+        steps = np.unique(np.geomspace(1, 1000, 73).round().astype(int))
+        visits = steps[steps <= enough].tolist()
     costs = {count: site_cost + count * visit_cost for count in _counts("visits", visits)}
     designs = [(n, j) for j, cost in costs.items() if (n := int(budget / cost * (1 + 1e-12)))]
     if not designs:
@@ -307,4 +214,4 @@ def plan_comparison(
             f"psi must hold a value for both groups, and p one or two, not {psi!r} and {p!r}."
         )
     designs = product(_counts("sites", sites), _counts("visits", visits))
-    return _plan(designs, psis, (ps * 2)[:2], (prior, detection_prior), level)
+    return _plan(designs, psis, (ps[0], ps[-1]), (prior, detection_prior), level)

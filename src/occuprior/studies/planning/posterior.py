@@ -12,11 +12,10 @@ from typing import Self
 import numpy as np
 from scipy.special import betaln, expit, gammaln, logit, ndtri, softmax, xlog1py, xlogy
 
+from occuprior.arrays import Array
 from occuprior.comparison.quadrature import Panels, beta_landmarks, integrate, landmarks
 from occuprior.priors import Beta, Logistic, Prior
 from occuprior.priors.special import log_kernel
-
-type Array = np.ndarray
 
 _POINTS, _STRIDE = 987, 610  # Fibonacci numbers, whose lattice covers the square most evenly
 

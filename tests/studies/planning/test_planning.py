@@ -10,7 +10,7 @@ from occuprior.priors import resolve
 from occuprior.studies.planning.plans import best_design, plan_comparison, plan_survey
 from occuprior.studies.planning.posterior import Updater
 
-REFERENCE = Path(__file__).parents[1] / "reference"
+REFERENCE = Path(__file__).parents[2] / "reference"
 
 
 def posterior(survey, prior, detection="logistic(0, 1)"):
@@ -73,7 +73,22 @@ def test_extremes(psi, p):
     assert np.isfinite(table.drop(columns="asymptotic_se")).all(axis=None)
 
 
-@pytest.mark.parametrize("bad", [{"psi": 2}, {"p": "a"}, {"sites": 10**9}, {"visits": []}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"psi": 2},
+        {"p": "a"},
+        {"sites": 10**9},
+        {"visits": []},
+        {"visits": range(1, 10**12)},
+        {"level": 1},
+    ],
+)
 def test_bad_input(bad):
     with pytest.raises(op.OccupriorError):
         plan_survey(**{"psi": 0.5, "p": 0.5} | bad)
+
+
+def test_thousands_of_visits():
+    row = plan_survey(0.5, 0.002, 100, 2000).table.iloc[0]
+    assert row.sd == pytest.approx(row.asymptotic_se, rel=0.03)

@@ -10,7 +10,7 @@ import occuprior as op
 from occuprior.errors import DataWarning, PriorWarning
 from occuprior.studies.corrected.comparison import compare_corrected
 
-REFERENCE = Path(__file__).parents[1] / "reference"
+REFERENCE = Path(__file__).parents[2] / "reference"
 
 
 def survey_of(*groups):
@@ -93,7 +93,7 @@ def test_the_plateau_has_its_reference_weight(prior):
     rows = pd.read_csv(REFERENCE / "null_posteriors.csv")
     row = rows.set_index(["table", "occupancy_intercept_prior"]).loc["simulated_200.csv", prior]
     result = compare_corrected(survey_of(y, y), prior=prior)
-    found = 1 - np.interp(special.logit(0.99), *result._posterior.cdfs[0][0])
+    found = 1 - np.interp(special.logit(0.99), *result.posterior.cdfs[0][0])
     assert found == pytest.approx(row.prob_psi_above_099, abs=1e-3)
     assert result.evidence == "no evidence either way"
 
