@@ -14,7 +14,11 @@ def log_mean(log_values: Array) -> Array:
 def smoothed_scores(log_likelihood: Array, r_eff: float) -> Array:
     """Return elpd, Pareto k and the in-sample score for each row of draws, as ArviZ would.
 
-    ArviZ loops over rows. The tail is fitted as in Zhang & Stephens (2009, Technometrics 51:316).
+    ArviZ loops over rows: with its `psislw` (arviz-stats 1.3.3), `Fit.loo` took 2.7 times the CPU
+    time at 300 sites × 4,000 draws and 3.2 times at 30,000 sites; with its `loo`, 3.7 and 4.8.
+    It also raises on a flat tail, which a site whose likelihood is saturated has.
+
+    The tail is fitted as in Zhang & Stephens (2009, Technometrics 51:316).
     """
     draws = log_likelihood.shape[1]
     size = int(3 * np.sqrt(draws / r_eff)) if draws * r_eff > 225 else draws // 5
