@@ -1,32 +1,19 @@
-"""Figures of predictive scores, rankings, tuned priors and priors from a fit."""
+"""Figures of predictive scores, and of the models and priors that they rank."""
 
-from collections.abc import Callable, Mapping
 from itertools import cycle
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 
 from occuprior.errors import OccupriorError
-from occuprior.plots.style import COLOURS, GREY, axes, panels, plain, wrapped
+from occuprior.plots.labels import filled, legend_beside, name_rows
+from occuprior.plots.style import COLOURS, GREY, axes, panels, plain
 
 _MARKERS = "osD^vP<>X*h"
-
-
-def _wrapped(label: object, width: int = 40) -> str:
-    return plain(fill(str(label), width))
-
-
-def _rows(ax: Axes, labels: pd.Index) -> np.ndarray:
-    """Name the rows of a dot chart, the first on top."""
-    rows = np.arange(len(labels))
-    ax.set_yticks(rows, [_wrapped(label) for label in labels])
-    ax.set_ylim(len(rows) - 0.5, -0.5)
-    return rows
 
 
 def _log_axis(ax: Axes, ticks: Any, label: str) -> None:
@@ -40,7 +27,7 @@ def _log_axis(ax: Axes, ticks: Any, label: str) -> None:
 
 def _site_axis(ax: Axes, sites: pd.Index) -> None:
     ticks = np.unique(np.linspace(0, len(sites) - 1, 6).astype(int))
-    ax.set_xticks(ticks, [_wrapped(site, 12) for site in sites[ticks]])
+    ax.set_xticks(ticks, [filled(site, 12) for site in sites[ticks]])
     ax.set_xlabel("Site")
 
 
@@ -48,12 +35,19 @@ def _dots(count: int) -> dict[str, Any]:
     return {"ls": "", "ms": 3.5 if count < 1000 else 1.5, "rasterized": count > 5000}
 
 
-def _legend(ax: Axes) -> None:
-    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-
-
 def plot_elpd(score: Any, ax: Axes | None = None) -> Figure:
-    """Draw each site's score from `Fit.loo` or `kfold`, with Pareto k if there is one."""
+    """Draw each site's score from `Fit.loo` or `kfold`, with Pareto k if there is one.
+
+    Parameters
+    ----------
+    score : arviz_stats ELPDData
+    ax : matplotlib Axes, optional
+        The panels take its place.
+
+    Returns
+    -------
+    matplotlib Figure
+    """
     if getattr(score, "elpd_i", None) is None:
         raise OccupriorError("plot_elpd takes the result of fit.loo() or kfold().")
     elpd, first_k = score.elpd_i.to_series(), getattr(score, "influence_pareto_k", None)
@@ -78,8 +72,8 @@ def plot_elpd(score: Any, ax: Axes | None = None) -> Figure:
             if chosen.any():
                 grid[1].plot(x[chosen], k[chosen], marker, color=colour, label=label)
         grid[1].axhline(score.good_k, color=GREY, ls="--", lw=1, label="limit")
-        grid[1].set_ylabel("Pareto k" + " (cut at 2)" * bool(k.max() == 2))
-        _legend(grid[1])
+        grid[1].set_ylabel("Pareto k (cut at 2)" if k.max() == 2 else "Pareto k")
+        legend_beside(grid[1])
     _site_axis(grid[-1], elpd.index)
     return figure
 
@@ -88,9 +82,9 @@ def plot_ranking(
     values: pd.Series, errors: pd.Series | None, weights: pd.Series, label: str, ax: Axes | None
 ) -> Figure:
     """Draw a value for each model, with bars of one and two errors, and its weight beside it."""
-    lines = max(_wrapped(name).count("\n") for name in values.index)
+    lines = max(filled(name).count("\n") for name in values.index)
     figure, ax = axes(ax, (7.5, 1.2 + (0.4 + 0.12 * lines) * len(values)))
-    rows = _rows(ax, values.index)
+    rows = name_rows(ax, values.index)
     ax.axvline(0, color=GREY, lw=1, ls="--")
     if errors is not None:
         for times, width in (2, 1), (1, 3):
@@ -101,7 +95,7 @@ def plot_ranking(
     beside.tick_params(length=0)
     beside.spines["right"].set_visible(False)
     beside.set_ylabel(str(weights.name).capitalize())
-    ax.set_xlabel(_wrapped(label, 55))
+    ax.set_xlabel(filled(label, 55))
     return figure
 
 
@@ -111,10 +105,10 @@ def plot_site_differences(sites: pd.DataFrame, ax: Axes | None) -> Figure:
     ax.axhline(0, color=GREY, lw=1)
     for name, colour, marker in zip(sites.columns[1:], cycle(COLOURS), cycle(_MARKERS)):
         gaps = (sites[name] - sites.iloc[:, 0]).to_numpy()
-        ax.plot(gaps, marker=marker, color=colour, label=_wrapped(name, 28), **_dots(len(sites)))
+        ax.plot(gaps, marker=marker, color=colour, label=filled(name, 28), **_dots(len(sites)))
     _site_axis(ax, sites.index)
-    ax.set_ylabel(_wrapped(f"Score (elpd) less that of {sites.columns[0]}"))
-    _legend(ax)
+    ax.set_ylabel(filled(f"Score (elpd) less that of {sites.columns[0]}"))
+    legend_beside(ax)
     return figure
 
 
@@ -126,10 +120,10 @@ def plot_widths(table: pd.DataFrame, reference: str, ax: Axes | None) -> Figure:
     models = table.drop(reference, level="model").groupby("model", sort=False)
     for (name, own), colour, marker in zip(models, cycle(COLOURS), cycle(_MARKERS)):
         line = own.index.get_level_values("width"), own["log_bf"], 2 * own["log_bf_mcse"]
-        ax.errorbar(*line, marker=marker, ms=4, color=colour, label=_wrapped(name, 28))
+        ax.errorbar(*line, marker=marker, ms=4, color=colour, label=filled(name, 28))
     _log_axis(ax, table.index.get_level_values("width"), "Width of the priors (1 = as given)")
-    ax.set_ylabel(_wrapped(f"Log Bayes factor over {reference}"))
-    _legend(ax)
+    ax.set_ylabel(filled(f"Log Bayes factor over {reference}"))
+    legend_beside(ax)
     return figure
 
 
@@ -148,82 +142,17 @@ def plot_tuning(table: pd.DataFrame, family: str, ax: Axes | None) -> Figure:
     return figure
 
 
-def plot_paths(table: pd.DataFrame, best: Any, family: str, ax: Axes | None) -> Figure:
+def plot_paths(table: pd.DataFrame, best: Any, family: str, link: str, ax: Axes | None) -> Figure:
     """Draw posterior medians, indexed by (scale, submodel, term), against the scale."""
     figure, ax = axes(ax, (7.5, 4))
     ax.axhline(0, color=GREY, lw=1)
     ax.axvline(best, color=GREY, lw=1, ls="--", label="best scale")
     terms = table["median"].groupby(["submodel", "term"], sort=False)
     for (name, own), colour, marker in zip(terms, cycle(COLOURS), cycle(_MARKERS)):
-        label = _wrapped(": ".join(name)) if len(terms) <= 16 else None
+        label = filled(": ".join(name)) if len(terms) <= 16 else None
         scales = own.index.get_level_values("scale")
         ax.plot(scales, own, marker=marker, ms=4, color=colour, label=label)
     _log_axis(ax, table.index.get_level_values(0), f"Scale of the {family.capitalize()} prior")
-    ax.set_ylabel("Posterior median (logit scale)")
-    _legend(ax)
-    return figure
-
-
-def plot_carried(
-    draws: pd.DataFrame, densities: Mapping[str, Callable[[Any], Any]], ax: Axes | None
-) -> Figure:
-    """Draw a histogram of each column, under the density of its prior if it has one."""
-    columns = min(draws.shape[1], 2 if draws.shape[1] == 4 else 3)
-    rows = -(-draws.shape[1] // columns)
-    figure, grid = panels(ax, rows, columns, (1 + 2.3 * columns, 0.5 + 1.9 * rows))
-    for panel, (name, values) in zip(grid, draws.items(), strict=False):
-        low, high = values.quantile([0.001, 0.999])
-        panel.hist(values, 40, range=(low, high), density=True, color=COLOURS[5], label="posterior")
-        if name in densities:
-            x = np.linspace(low - (high - low) / 4, high + (high - low) / 4, 400)
-            height = densities[str(name)](x)
-            if ".sd(" in str(name):  # the prior of an SD is cut off at 0
-                x, height = x[x > 0], height[x > 0]
-                height = height / np.trapezoid(height, x) if x[0] < high / 100 else height
-            panel.plot(x, height, color=COLOURS[6], label="new prior")
-        else:
-            panel.set_yscale("log")  # or a plateau would not show
-            panel.set_title("not carried (log density)", size="small", color=COLOURS[1])
-        panel.set_xlabel(wrapped(name, 25))
-        panel.tick_params(axis="y", which="both", left=False, labelleft=False)
-        panel.xaxis.set_major_locator(MaxNLocator(4))
-    for panel in grid[draws.shape[1] :]:
-        panel.remove()
-    for panel in grid[::columns]:
-        panel.set_ylabel("Density")
-    entries = max((panel.get_legend_handles_labels() for panel in grid), key=lambda e: len(e[0]))
-    grid[columns - 1].legend(
-        *entries, frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1)
-    )
-    return figure
-
-
-def plot_correlation(correlation: pd.DataFrame, ax: Axes | None) -> Figure:
-    """Draw a correlation matrix."""
-    if not (size := len(correlation)):
-        raise OccupriorError("No prior was carried, so there is no correlation to draw.")
-    side = min(3 + 0.45 * size, 14)
-    side += 0.05 * np.clip(correlation.index.str.len().max() - 20, 0, 40)
-    figure, ax = axes(ax, (side + 1, side))
-    image = ax.imshow(correlation, "RdBu_r", vmin=-1, vmax=1)
-    rows = _rows(ax, correlation.index)
-    ax.set_xticks(rows, map(plain, correlation), rotation=40, ha="right", rotation_mode="anchor")
-    for (i, j), value in np.ndenumerate(correlation.to_numpy()) if size <= 15 else ():
-        colour = "white" if abs(value) > 0.6 else "black"
-        ax.text(
-            j, i, f"{value:z.2f}".replace("-", "−"), ha="center", va="center", size=8, color=colour
-        )
-    figure.colorbar(image, ax=ax, label="Posterior correlation", shrink=0.8)
-    return figure
-
-
-def plot_loss(loss: pd.DataFrame, ax: Axes | None) -> Figure:
-    """Draw the SD of each quantity with and without the correlation."""
-    figure, ax = axes(ax, (7.5, 1.2 + 0.4 * len(loss)))
-    rows = _rows(ax, loss.index)
-    ax.hlines(rows, loss["joint_sd"], loss["independent_sd"], GREY, lw=1)
-    ax.plot(loss["joint_sd"], rows, "o", color=COLOURS[0], label="with correlation")
-    ax.plot(loss["independent_sd"], rows, "D", color=COLOURS[1], mfc="none", label="without")
-    ax.set(xlim=(0, None), xlabel="Prior SD (probability scale)")
-    _legend(ax)
+    ax.set_ylabel(f"Posterior median ({link} scale)")
+    legend_beside(ax)
     return figure

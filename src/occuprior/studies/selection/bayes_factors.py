@@ -1,8 +1,7 @@
 """Bayes factors between occupancy models, and how much of them is the prior."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from scipy.special import softmax
 
 from occuprior.display import Block, Displayed
 from occuprior.errors import ConvergenceWarning, OccupriorError, PriorError, listing, suggest, warn
-from occuprior.models import Fit, OccupancyModel
+from occuprior.models import Fit, Model
 from occuprior.results.score.loo import refit_chains
 from occuprior.storage import Saved
 from occuprior.studies.prior_edits import (
@@ -26,13 +25,14 @@ from occuprior.studies.prior_edits import (
 )
 from occuprior.studies.running import Failure, run_tasks, spawn_seeds
 from occuprior.studies.selection.bridge import marginal_likelihood
-from occuprior.studies.selection.rivals import fitted, model_of, rivals, seed_for
+from occuprior.studies.selection.candidates import fitted, model_of, seed_for
+from occuprior.studies.selection.visits import comparable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-NOISY = 0.1  # Monte Carlo SE of a log marginal likelihood
+LARGEST_MCSE = 0.1  # of a log marginal likelihood, beyond which it is called rough
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,14 +56,34 @@ class BayesFactors(Saved, Displayed):
     notes: tuple[str, ...]
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw the Bayes factors under the models' own priors."""
+        """Draw the Bayes factors under the models' own priors.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
         from occuprior.plots.scores import plot_ranking
 
         table, label = self.table, f"Log Bayes factor over {self.reference}"
         return plot_ranking(table["log_bf"], table["log_bf_mcse"], table["probability"], label, ax)
 
     def plot_sensitivity(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw the Bayes factors against the width of the priors."""
+        """Draw the Bayes factors against the width of the priors.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
         from occuprior.plots.scores import plot_widths
 
         return plot_widths(self.sensitivity, self.reference, ax)
@@ -79,25 +99,42 @@ class BayesFactors(Saved, Displayed):
         return [*blocks, *self.notes]
 
 
-def _evidence(item: Fit | OccupancyModel, seed: int, chains: int) -> tuple[float, float, bool]:
-    # NUTS compiles anew for each set of priors, which pays only with many random intercepts.
-    fit = fitted(item, seed, chains, "population" if model_of(item).space.size < 100 else "auto")
+def _evidence(item: Fit | Model, seed: int, chains: int) -> tuple[float, float, bool]:
+    fit = fitted(item, seed, chains)
     return *marginal_likelihood(fit, seed), bool(fit.problems)
 
 
-def _varied(models: dict[str, OccupancyModel], vary: Any) -> dict[str, set[Place]]:
+def _intercepts(model: Model, submodels: Iterable[str]) -> set[Place]:
+    designs = model.data.designs
+    return {(name, int(j)) for name in submodels for j in np.flatnonzero(designs[name].intercepts)}
+
+
+def _varied_by_default(models: dict[str, Model]) -> dict[str, set[Place]]:
+    """Return all parameters but the intercepts that every model has, whose priors nearly cancel."""
+    shared = set.intersection(*(set(model.data.submodels) for model in models.values()))
+    found = {
+        name: set(priors_in_force(model)) - _intercepts(model, shared)
+        for name, model in models.items()
+    }
+    if any(found.values()):
+        return found
+    return {
+        name: _intercepts(model, model.family.ecological or model.data.submodels)
+        for name, model in models.items()
+    }
+
+
+def _varied(models: dict[str, Model], vary: Any) -> dict[str, set[Place]]:
     """Return the parameters of each model whose priors are widened."""
-    found: dict[str, set[Place]] = {name: set() for name in models}
     if vary is None:
-        for name, model in models.items():
-            found[name] = set(priors_in_force(model))
-            for submodel in model.data.submodels:
-                with suppress(PriorError):
-                    found[name] -= set(places(model, f"{submodel}.intercept"))
-        return found if any(found.values()) else _varied(models, "occupancy.intercept")
-    for key in read_keys(vary):
+        return _varied_by_default(models)
+    found: dict[str, set[Place]] = {name: set() for name in models}
+    submodels = dict.fromkeys(name for model in models.values() for name in model.data.submodels)
+    for key in read_keys(vary, submodels):
         covered, cause = False, ""
         for name, model in models.items():
+            if key.partition(".")[0] not in model.data.submodels:
+                continue
             try:
                 found[name].update(own := places(model, key))
                 covered |= bool(own)
@@ -109,14 +146,14 @@ def _varied(models: dict[str, OccupancyModel], vary: Any) -> dict[str, set[Place
 
 
 def _factors(evidence: pd.DataFrame, reference: str) -> pd.DataFrame:
-    height, error = evidence["log_marginal_likelihood"], evidence["mcse"]
-    log_bf = height - height[reference]
+    log_evidence, error = evidence["log_marginal_likelihood"], evidence["mcse"]
+    log_bf = log_evidence - log_evidence[reference]
     with np.errstate(over="ignore"):
         return evidence.assign(
             log_bf=log_bf,
-            log_bf_mcse=np.hypot(error, error[reference]) * (evidence.index != reference),
+            log_bf_mcse=np.where(evidence.index == reference, 0, np.hypot(error, error[reference])),
             bf=np.exp(log_bf),
-            probability=softmax(height.to_numpy()),
+            probability=softmax(log_evidence.to_numpy()),
         )
 
 
@@ -154,16 +191,22 @@ def bayes_factors(
 
     Parameters
     ----------
-    models : dict or list of Fit or OccupancyModel
+    models : dict or list of Fit or Model
+        As in `compare_models`.
     reference : str, optional
         The model in the denominator; by default the best.
     widths : numbers
         What the priors' spread is multiplied by. With ``()`` nothing is refitted.
     vary : str or list, optional
-        The keys of the priors to widen. By default all but the intercepts; if there is nothing
-        else, the occupancy intercept.
+        The keys of the priors to widen. By default all but the intercepts of the submodels that
+        every model has; if there is nothing else, those of the ecological submodels, such as
+        occupancy.
     seed, executor, progress
         As in `kfold`.
+
+    Returns
+    -------
+    BayesFactors
 
     Examples
     --------
@@ -174,7 +217,7 @@ def bayes_factors(
     >>> bool(result.table.loc["~ forest", "bf"] > 100)
     True
     """
-    named = rivals(models)
+    named = comparable(models)
     if reference is not None and (reference := str(reference)) not in named:
         raise OccupriorError(
             f"No model is called {reference!r}.{suggest(reference, named)} "
@@ -194,13 +237,13 @@ def bayes_factors(
     rows, doubts = {}, []
     results = run_tasks(_evidence, tasks, "Weighing evidence", executor, progress)
     for (width, name), result in zip(work, results, strict=True):
-        which = repr(name) + f" at width {width:g}" * (width != 1)
+        which = repr(name) if width == 1 else f"{name!r} at width {width:g}"
         if isinstance(result, Failure):
             if width == 1:
                 raise OccupriorError(f"The fit of {which} failed: {result.message}")
             doubts.append(f"The fit of {which} failed: {result.message}")
             result = np.nan, np.nan, False
-        elif result[2] or not result[1] <= NOISY:
+        elif result[2] or not result[1] <= LARGEST_MCSE:
             cause = "its diagnostics failed" if result[2] else f"its error is {result[1]:.2g}"
             doubts.append(f"The marginal likelihood of {which} is rough: {cause}.")
         rows[width, name] = result[:2]

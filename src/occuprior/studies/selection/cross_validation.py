@@ -8,11 +8,11 @@ import pandas as pd
 
 from occuprior.arguments import whole_number
 from occuprior.errors import ConvergenceWarning, OccupriorError, listing, warn
-from occuprior.models import Fit, OccupancyModel
+from occuprior.models import Fit, Model
 from occuprior.results.score.loo import REFITS, by_site, held_out, leave_one_out, settings, totals
 from occuprior.results.score.pointwise import log_scores, site_ids
 from occuprior.studies.running import Failure, run_tasks, spawn_seeds
-from occuprior.studies.selection.rivals import fitted, model_of, seed_for
+from occuprior.studies.selection.candidates import fitted, model_of, seed_for
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
@@ -22,7 +22,7 @@ type Scored = tuple["ELPDData", list[str]]  # with the reasons not to rely on it
 METHODS = ("auto", "loo", "kfold")
 
 
-def assign_folds(model: OccupancyModel, folds: Any, seed: int) -> pd.Series:
+def assign_folds(model: Model, folds: Any, seed: int) -> pd.Series:
     """Return the fold of each site in the likelihood, by ID."""
     ids = site_ids(model)
     if isinstance(folds, str):
@@ -59,29 +59,30 @@ def _by_folds(
         (model, np.flatnonzero(codes == i), own, settings(fit.posterior))
         for i, own in enumerate(spawn_seeds(seed, len(labels)))
     ]
-    elpd, unsound = np.empty(len(codes)), []
+    elpd, unconverged = np.empty(len(codes)), []
     results = run_tasks(held_out, tasks, "Cross-validating", executor, progress)
     for i, (label, result) in enumerate(zip(labels, results, strict=True)):
         if isinstance(result, Failure):
             raise OccupriorError(f"The fit without fold {label} failed: {result.message}")
         elpd[codes == i] = result[0]
-        unsound += [label] * result[1]
+        if result[1]:
+            unconverged.append(label)
     inside = log_scores(fit.posterior, model.data, np.arange(len(codes)))
     fields = totals(fit.posterior, elpd, inside)
     fields["elpd_i"] = fields["elpd_i"].assign_coords(fold=("site", np.asarray(folds)))
     score = ELPDDataLOOKFold(
         **fields,
-        warning=bool(unsound),
+        warning=bool(unconverged),
         good_k=None,  # type: ignore[arg-type]
         n_folds=len(labels),
         p_kfold_i=by_site(model, inside - elpd),
     )
-    doubt = f"Diagnostics failed without fold {listing(unsound)}. Fit with more draws."
-    return score, [doubt] * bool(unsound)
+    doubt = f"Diagnostics failed without fold {listing(unconverged)}. Fit with more draws."
+    return score, [doubt] if unconverged else []
 
 
 def kfold(
-    fit: Fit | OccupancyModel,
+    fit: Fit | Model,
     folds: Any = 10,
     *,
     seed: int | None = None,
@@ -95,7 +96,7 @@ def kfold(
 
     Parameters
     ----------
-    fit : Fit or OccupancyModel
+    fit : Fit or Model
     folds : int, str, Series or dict
         A number of random folds, each with its share of the sites with a detection; or a site
         covariate, such as a region; or a fold for each site ID.
@@ -103,6 +104,8 @@ def kfold(
         By default the fit's own.
     executor : concurrent.futures.Executor, optional
         Where the refits run.
+    progress : bool
+        Show a bar if they take more than two seconds.
 
     Returns
     -------
@@ -124,7 +127,7 @@ def kfold(
     return score
 
 
-def plan(model: OccupancyModel, method: str, folds: Any, seed: int) -> tuple[str, pd.Series]:
+def read_method(model: Model, method: str, folds: Any, seed: int) -> tuple[str, pd.Series]:
     """Check how models are to be scored, before any is fitted. Giving folds asks for k-fold."""
     if method not in METHODS:
         raise OccupriorError(f"method must be one of {METHODS}, not {method!r}.")
@@ -153,11 +156,12 @@ def score_fits(
             if isinstance(result, Failure):
                 raise OccupriorError(f"{name!r} could not be scored: {result.message}")
             scored[name] = result
-    shaky = [name for name, (s, _) in scored.items() if (s.pareto_k > s.good_k).any()]
-    if method == "kfold" or (method == "auto" and shaky):
+    high_k = [name for name, (s, _) in scored.items() if (s.pareto_k > s.good_k).any()]
+    if method == "kfold" or (method == "auto" and high_k):
         scored = {n: _by_folds(fit, folds, seed, executor, progress) for n, fit in fits.items()}
         words = f"{folds.nunique()}-fold cross-validation by site"
-        words += f" (Pareto k was too high for LOO under {listing(shaky, 3)})" * bool(shaky)
+        if high_k:
+            words += f" (Pareto k was too high for LOO under {listing(high_k, 3)})"
     doubts = [f"{name}: {doubt}" for name, (_, found) in scored.items() for doubt in found]
     return {name: score for name, (score, _) in scored.items()}, words, doubts
 

@@ -10,14 +10,15 @@ import pandas as pd
 
 from occuprior.display import Block, Displayed
 from occuprior.errors import ConvergenceWarning, OccupriorError, PriorError, PriorWarning, warn
-from occuprior.models import Fit, OccupancyModel
+from occuprior.models import Fit, Model
 from occuprior.priors import Laplace, Normal, Prior
 from occuprior.results.score.loo import refit_chains
 from occuprior.storage import Saved
 from occuprior.studies.prior_edits import places, priors_in_force, read_grid, read_keys
 from occuprior.studies.running import Failure, run_tasks
-from occuprior.studies.selection.cross_validation import plan, pointwise, score_fits
-from occuprior.studies.selection.rivals import fitted, model_of, seed_for
+from occuprior.studies.selection.candidates import fitted, model_of, seed_for
+from occuprior.studies.selection.cross_validation import pointwise, read_method, score_fits
+from occuprior.wording import joined
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,25 +55,53 @@ class Tuning(Saved, Displayed):
     notes: tuple[str, ...]
 
     @property
-    def model(self) -> OccupancyModel:
+    def model(self) -> Model:
         """The model with the best prior."""
         return self.fit.model
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw the score against the scale."""
+        """Draw the score against the scale.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
         from occuprior.plots.scores import plot_tuning
 
         return plot_tuning(self.table, self.best.family, ax)
 
     def plot_coefficients(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw how the coefficients shrink with the scale."""
+        """Draw how the coefficients shrink with the scale.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; a new figure by default.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
         from occuprior.plots.scores import plot_paths
 
-        return plot_paths(self.coefficients, self.table["elpd"].idxmax(), self.best.family, ax)
+        link = joined(_links(self.model, self.coefficients.index), "or")
+        best = self.table["elpd"].idxmax()
+        return plot_paths(self.coefficients, best, self.best.family, link, ax)
 
     def _blocks(self) -> Sequence[Block]:
         shown = self.table.set_index("prior").round(2).astype(str)
         return [f"Best prior by {self.method}: {self.best}", shown, *self.notes]
+
+
+def _links(model: Model, parameters: pd.Index) -> list[str]:
+    """Name the links of the submodels in an index."""
+    submodels = parameters.unique("submodel")
+    return list(dict.fromkeys(model.data.submodels[name].link.name for name in submodels))
 
 
 def _advice(table: pd.DataFrame) -> list[str]:
@@ -91,11 +120,11 @@ def _advice(table: pd.DataFrame) -> list[str]:
 
 
 def tune_prior(
-    model: OccupancyModel | Fit,
+    model: Model | Fit,
     family: str = "normal",
     scales: Sequence[float] = SCALES,
     *,
-    vary: str | Sequence[str] = ("occupancy.slopes", "detection.slopes"),
+    vary: str | Sequence[str] | None = None,
     method: str = "auto",
     folds: Any = None,
     seed: int | None = None,
@@ -108,15 +137,20 @@ def tune_prior(
 
     Parameters
     ----------
-    model : OccupancyModel or Fit
+    model : Model or Fit
     family : {"normal", "laplace"}
         Also called "ridge" and "lasso". The prior is centred on 0.
     scales : numbers
-        The Normal's SD, or the Laplace's scale.
-    vary : str or list
-        The keys of the priors that share the scale. A term with a prior of its own keeps it.
+        The Normal's SD, or the Laplace's scale, on the scale of each submodel's link.
+    vary : str or list, optional
+        The keys of the priors that share the scale; by default the slopes of every submodel. A
+        term with a prior of its own keeps it.
     method, folds, seed, executor, progress
         As in `compare_models`.
+
+    Returns
+    -------
+    Tuning
 
     Examples
     --------
@@ -130,9 +164,11 @@ def tune_prior(
         raise PriorError(f"family must be one of {tuple(FAMILIES)}, not {family!r}.")
     if len(grid := read_grid("scales", scales)) < 2:
         raise OccupriorError("scales must hold at least two different values to choose from.")
-    keys = [key for key in read_keys(vary) if places(model, key)]
+    if vary is None:
+        vary = [f"{name}.slopes" for name in model.data.submodels]
+    keys = [key for key in read_keys(vary, model.data.submodels) if places(model, key)]
 
-    def under(prior: Prior) -> OccupancyModel:
+    def under(prior: Prior) -> Model:
         return model.with_priors(dict.fromkeys(keys, prior))
 
     one, other = (priors_in_force(under(kind(0, scale))).values() for scale in grid[:2])
@@ -140,14 +176,19 @@ def tune_prior(
     if not any(tuned):
         cause = "each has a prior of its own" if keys else "the model has no such term"
         raise PriorError(f"There is nothing to tune for {vary!r}: {cause}.")
-    method, labels = plan(model, method, folds, seed)
+    method, labels = read_method(model, method, folds, seed)
     notes = []
-    if not model.data.occupancy.standardize and sum(tuned) > 1:
+    if not model.standardize and sum(tuned) > 1:
         notes.append(
             "The covariates are not standardised, so one scale shrinks each by an amount that "
             "depends on its units. Use standardize=True unless they share a scale."
         )
         warn(notes[0], PriorWarning)
+    if len(links := _links(model, model.data.parameter_index[tuned])) > 1:
+        notes.append(
+            f"One scale serves coefficients on the {joined(links)} scales, which may need "
+            "different ones. Use vary= to tune one submodel at a time."
+        )
 
     priors = {str(kind(0, scale)): scale for scale in grid}
     tasks = [(under(kind(0, scale)), seed, refit_chains(model)) for scale in grid]

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
+from occuprior.arrays import Array
 from occuprior.inference.space import WIDE
 from occuprior.priors import Beta, Normal, Prior, StudentT
-
-type Array = np.ndarray
 
 CLOSE, TOO_FAR = 0.03, 0.1  # the largest gap between two distribution functions
 _LEVELS = (np.arange(1000) + 0.5) / 1000
@@ -37,10 +36,10 @@ def _rounded(value: float, spread: float) -> float:
     return round(float(value), 2 - int(np.floor(np.log10(spread))))
 
 
-def match(draws: Array, reach: float, intercept: bool = False, positive: bool = False) -> Match:
-    """Match a Normal, or where that is poor a t or, for an intercept, a Beta.
+def match(draws: Array, size: float, probability: bool = False, positive: bool = False) -> Match:
+    """Match a Normal, or where that is poor a t or, for the logit of a `probability`, a Beta.
 
-    `reach` is the number of logits that a unit of the parameter stands for. A `positive`
+    `size` is how far a unit of the parameter moves the linear predictor. A `positive`
     parameter's prior is cut off at 0.
     """
     points, mean, sd = np.quantile(draws, _LEVELS), draws.mean(), draws.std()
@@ -69,7 +68,7 @@ def match(draws: Array, reach: float, intercept: bool = False, positive: bool = 
     found = [likeliest(lambda x: Normal(mean + sd * x[0], sd * np.exp(x[1])), shift, stretch)]
     if found[0].mismatch <= CLOSE:
         return found[0]
-    if np.mean(np.abs(draws - np.median(draws)) * reach > WIDE) > 0.005:
+    if np.mean(np.abs(draws - np.median(draws)) * size > WIDE) > 0.005:
         return Match(None, np.nan, "its posterior runs out along a plateau")
     found.append(
         likeliest(
@@ -77,10 +76,10 @@ def match(draws: Array, reach: float, intercept: bool = False, positive: bool = 
             *(shift, stretch, (-1.4, 2)),
         )
     )
-    if intercept and abs(mean) < WIDE:
+    if probability and abs(mean) < WIDE:
         counts = (1 + np.exp([mean, -mean])) / sd**2
         found.append(likeliest(lambda x: Beta(*counts * np.exp(x)), stretch, stretch))
     best = min(found, key=lambda each: each.mismatch)
     if best.mismatch > TOO_FAR:
-        return Match(None, best.mismatch, "its posterior is too skewed for any family")
+        return Match(None, best.mismatch, "its posterior is too skewed for any distribution")
     return best

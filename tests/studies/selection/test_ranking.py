@@ -4,10 +4,11 @@ from scipy.optimize import minimize_scalar
 
 import occuprior as op
 from occuprior.errors import DataWarning
-from occuprior.studies import cross_validation
+from occuprior.studies.selection import cross_validation
+from occuprior.studies.selection.aic import aic_table
 from occuprior.studies.selection.bayes_factors import bayes_factors
-from occuprior.studies.selection.ranking import aic_table, compare_models
-from occuprior.studies.selection.rivals import common_visits
+from occuprior.studies.selection.ranking import compare_models
+from occuprior.studies.selection.visits import common_visits
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def test_folds_take_over_when_loo_cannot_be_mended(monkeypatch):
     null = op.OccupancyModel(survey)
     loose = op.OccupancyModel(survey, "~ x").with_priors({"occupancy.x": "normal(0, 6)"})
     fits = [null.fit(1, quiet=True), loose.fit(1, quiet=True)]
-    fits[1]._smoothed[:, 1] = 2
+    fits[1].posterior.remember("smoothed", lambda: np.tile([-2.0, 2, -2], (6, 1)))  # k = 2
     monkeypatch.setattr(cross_validation, "REFITS", 1)
     ranking = compare_models(fits)
     assert ranking.method.startswith("6-fold") and "Pareto k" in ranking.method

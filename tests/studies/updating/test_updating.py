@@ -48,7 +48,7 @@ def test_the_same_logits_in_any_scaling(fit, later, formula, standardize):
     data = prepare(later, formula, "~ 1", standardize)
     carried = priors_from_fit(fit, op.OccupancyModel.from_data(later, data))
     places = pd.DataFrame({"ele": [500, 900, 1700] * 2, "habitat": ["bog"] * 3 + ["wood"] * 3})
-    before = fit.draws.logits("occupancy", fit.model.data.occupancy.rows(places))
+    before = fit.draws.linear("occupancy", fit.model.data.occupancy.rows(places)).T
     draws = carried.draws.values
     np.testing.assert_allclose(
         draws[:, :5] @ data.occupancy.rows(places).values.T, before, atol=1e-7
@@ -123,7 +123,7 @@ def test_refusals_and_doubts(fit, later):
 @pytest.mark.parametrize("sd", [100, 1000])
 def test_a_plateau_is_not_passed_off_as_a_normal(later, sd):
     model = op.OccupancyModel(
-        op.read_survey(Path(__file__).parents[1] / "reference/simulated_200.csv")
+        op.read_survey(Path(__file__).parents[2] / "reference/simulated_200.csv")
     )
     fit = model.with_priors({"occupancy.intercept": f"normal(0, {sd})"}).fit(1)
     with pytest.warns(PriorWarning, match="Not carried.*occupancy.intercept"):
@@ -137,8 +137,8 @@ def test_shapes():
     rng = np.random.default_rng(1)
     noise = rng.normal(size=4000)
     assert "two parts" in match(noise + 4 * (rng.random(4000) < 0.3), 0.1).reason
-    assert "plateau" in match(100 * np.abs(noise), 1, intercept=True).reason
-    skewed = match(logit(rng.beta(20, 1.2, 4000)), 1, intercept=True).prior
+    assert "plateau" in match(100 * np.abs(noise), 1, probability=True).reason
+    skewed = match(logit(rng.beta(20, 1.2, 4000)), 1, probability=True).prior
     assert (skewed.alpha, skewed.beta) == pytest.approx((20, 1.2), rel=0.1)
     assert match(rng.standard_t(3, 4000), 0.1).prior.df == pytest.approx(3, abs=0.5)
     half = match(0.7 * np.abs(noise), 1, positive=True).prior
