@@ -5,9 +5,10 @@ from typing import Any
 
 from occuprior import storage
 from occuprior.models import MLE, Fit
-from occuprior.studies.planning.plans import SurveyPlan
+from occuprior.studies.planning.result import SurveyPlan
+from occuprior.studies.selection.aic import AICTable
 from occuprior.studies.selection.bayes_factors import BayesFactors
-from occuprior.studies.selection.ranking import AICTable, ModelRanking
+from occuprior.studies.selection.ranking import ModelRanking
 from occuprior.studies.selection.tuning import Tuning
 from occuprior.studies.sensitivity.simulation import SimulationStudy
 from occuprior.studies.sensitivity.study import PriorSensitivity
