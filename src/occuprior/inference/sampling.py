@@ -17,6 +17,7 @@ from occuprior.progress import Report
 
 METHODS = ("auto", "population", "nuts")
 MOST_FOR_POPULATION = 40  # coefficients; beyond that NUTS is faster
+FEWEST_FOR_NUTS_REFITS = 100  # parameters; NUTS compiles anew for each set of priors
 MOST_PARAMETERS = 1000  # for the population sampler, whose matrices grow with the square
 
 
