@@ -73,7 +73,7 @@ class Specification:
         Model
         """
         model = cls.__new__(cls)
-        model._set(survey, data, read_priors(priors, data.submodels))
+        model._set(survey, data, read_priors(priors, data.submodels))  # noqa: SLF001
         return model
 
     def with_priors(self, priors: Mapping[str, Any], keep: bool = True) -> Self:
@@ -92,7 +92,7 @@ class Specification:
         """
         given = read_priors(priors, self.data.submodels)
         twin = copy(self)
-        twin._set(self.survey, self.data, self._given | given if keep else given)
+        twin._set(self.survey, self.data, self._given | given if keep else given)  # noqa: SLF001
         vars(twin)["likelihood"] = self.likelihood
         return twin
 

@@ -62,7 +62,7 @@ class Family:
             raise OccupriorError(f"{kind.__name__}.submodels must be a tuple of op.Submodel.")
         if {each.by_site for each in self.submodels} != {True, False}:
             raise OccupriorError(
-                f"{kind.__name__} needs a submodel at the level 'site' and one at the level 'visit'."
+                f"{kind.__name__} needs a submodel at level 'site' and one at level 'visit'."
             )
         names = [*_RESERVED, *(each.name for each in self.submodels)]
         symbols = [each.symbol for each in self.submodels]

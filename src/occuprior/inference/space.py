@@ -86,7 +86,7 @@ class Space:
         that is always occupied, or under heavy tails.
         """
         other, lengths = copy(self), np.linalg.norm(self.basis, axis=0)
-        other._compress(np.diag(lengths), np.zeros_like(self.basis, bool))
+        other._compress(np.diag(lengths), np.zeros_like(self.basis, bool))  # noqa: SLF001
         return other
 
     def _radius(self, head: Array) -> Array:

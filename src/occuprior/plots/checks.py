@@ -10,6 +10,17 @@ from matplotlib.figure import Figure
 from occuprior.plots.style import COLOURS, GREY, axes, name_levels, panels, plain
 
 
+def _against(
+    ax: Axes, observed: np.ndarray, replicated: np.ndarray, name: str, colour: str
+) -> None:
+    ax.scatter(observed, replicated, s=6, color=colour, alpha=0.4, lw=0, rasterized=True)
+    low, high = np.min([observed, replicated]), np.max([observed, replicated])
+    margin = 0.05 * (high - low) if high - low > 1e-9 else 1
+    ends = low - margin, high + margin
+    ax.plot(ends, ends, color="black", lw=0.8)
+    ax.set(xlim=ends, ylim=ends, xlabel=f"Observed {name}", ylabel=f"Replicated {name}")
+
+
 def plot_checks(found: pd.DataFrame, table: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """Draw a panel for each row of `table`, from draws in columns (check, side) of `found`."""
     figure, grid = panels(ax, rows := -(-len(table) // 2), 2, (7, 3.4 * rows))
@@ -19,15 +30,12 @@ def plot_checks(found: pd.DataFrame, table: pd.DataFrame, ax: Axes | None = None
         observed, replicated = found[name].to_numpy().T
         verdict = row["diagnosis"].partition(":")[0]
         colour = {"passes": COLOURS[0], "fails": COLOURS[1]}.get(verdict, GREY)
-        panel.scatter(observed, replicated, s=6, color=colour, alpha=0.4, lw=0, rasterized=True)
-        low, high = found[name].min(axis=None), found[name].max(axis=None)
-        margin = 0.05 * (high - low) if high - low > 1e-9 else 1
-        ends = low - margin, high + margin
-        panel.plot(ends, ends, color="black", lw=0.8)
-        statistic = row["statistic"]
-        panel.set(
-            xlim=ends, ylim=ends, xlabel=f"Observed {statistic}", ylabel=f"Replicated {statistic}"
-        )
+        if np.ptp(observed) > 0:
+            _against(panel, observed, replicated, row["statistic"], colour)
+        else:  # a statistic of the histories alone
+            panel.hist(replicated, min(25, len(np.unique(replicated))), color=colour, alpha=0.6)
+            panel.axvline(observed[0], color="black", lw=1.2)
+            panel.set(xlabel=f"Replicated {row['statistic']}; the line is observed", yticks=[])
         if verdict != "cannot tell":
             # Twice the resolution, which holds for the two-sided check too.
             shown = f"= {row['p_value']:.2g}" if row["p_value"] else f"< {2 / len(found):.2g}"

@@ -80,6 +80,10 @@ def add_key(grid: Sequence[Axes]) -> None:
 def mark_rates(ax: Axes) -> None:
     """Label an axis from 0 to 1 on which a rate r stands at r / (1 + r)."""
     ax.set_xticks([0, 0.2, 0.5, 0.8, 1], ["0", "0.25", "1", "4", "∞"])
+    for pile in ax.collections:
+        if str(pile.get_label()).startswith("mass above"):
+            edge = float(str(pile.get_label()).split()[-1])
+            pile.set_label(f"rate above {edge / (1 - edge):.0f}")
 
 
 def plot_prior_masses(
@@ -97,7 +101,8 @@ def plot_prior_masses(
         values = column.to_numpy()
         top = 1.25 * max(values[1:-1].max(), 1 / bins)
         draw_masses(panel, values, 0, top * bins, top)
-        panel.axhline(1, color=GREY, linestyle=":", linewidth=1, label="uniform")
+        if label not in rates:
+            panel.axhline(1, color=GREY, linestyle=":", linewidth=1, label="uniform")
         panel.set(xlim=(-0.02, 1.02), ylim=(0, 1.05 * top * bins), xticks=[0, 0.5, 1])
         panel.set_title(plain(label), fontsize=10)
         panel.set_xlabel("Probability" if i + columns >= count else "")

@@ -289,7 +289,7 @@ class Survey(Displayed):
         bool
             Whether IDs, visit labels, histories and covariates are all the same.
         """
-        return isinstance(other, Survey) and self._data.equals(other._data)
+        return isinstance(other, Survey) and self._data.equals(other._data)  # noqa: SLF001
 
     def summary(self) -> pd.Series:
         """Count sites, visits, detections and gaps.

@@ -57,7 +57,7 @@ class SimulatedChecks(Checks):
         ),
         Check("spread by site", "dispersion", "detection differs among sites more than modelled"),
         Check("spread by visit", "dispersion", "detection differs among visits more than modelled"),
-        serial_check("share of pairs in a row"),
+        serial_check("share in a row"),
     )
 
     @property
