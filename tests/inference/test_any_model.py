@@ -480,3 +480,18 @@ def test_failed_diagnostics_warn(monkeypatch):
         op.sample(model, seed=1, draws=20)
     monkeypatch.setattr(population, "find_missed_mass", lambda _, proposal, *rest: proposal)
     assert "could not weigh" in op.sample(model, seed=1, quiet=True).posterior.attrs["problems"]
+
+
+def test_arithmetic_on_integers_is_done_in_floats():
+    x = pt.bvector()
+    graph = Graph([x], [pt.reciprocal(x), pt.exp(x)])
+    reciprocal, exponential = graph([np.array([2, 20], np.int8)], {})
+    np.testing.assert_allclose([reciprocal, exponential], [[0.5, 0.05], np.exp([2, 20])], 1e-6)
+
+
+def test_a_graph_that_is_run_wrongly_is_refused(monkeypatch):
+    monkeypatch.setattr("occuprior.inference.graph._softplus", np.abs)
+    with pm.Model() as model:
+        pm.Potential("y", -pm.math.log1pexp(pm.Normal("a")))
+    with pytest.raises(op.OccupriorError, match="compute different values"):
+        op.sample(model, seed=1)

@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
 from pytensor.compile import SharedVariable
+from pytensor.compile.mode import Mode
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import clone_replace, rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
@@ -32,8 +33,8 @@ _HUGE = 1e11  # log Γ of more than this is wrong in its fourth decimal
 class LoopedGraph(Graph):
     """A graph that cannot be batched, such as a scan, compiled and run a point at a time."""
 
-    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        self._function = pytensor.function(inputs, outputs, on_unused_input="ignore")
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], mode: Any = None) -> None:
+        self._function = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")
 
     def __call__(self, inputs: Sequence[Array], data: Mapping[str, Array]) -> list[Any]:
         with np.errstate(all="ignore"):
@@ -96,6 +97,7 @@ class AnyGraphs(ModelGraphs):
     ) -> None:
         super().__init__(model, shapes)
         self.transforms = transforms
+        self._sources: dict[Graph, Sequence[Any]] = {}  # of the graphs that were batched
         self._as_values["rvs_to_transforms"] |= {model[name]: transforms[name] for name in shapes}
 
     def _graph(self, outputs: Sequence[Any]) -> Graph:
@@ -109,7 +111,9 @@ class AnyGraphs(ModelGraphs):
                     pt.alloc(many, count, *many.shape) if many.ndim == one.ndim else many
                     for one, many in zip(outputs, batched, strict=True)
                 ]
-                return Graph(self._batches, inlined(batched))
+                graph = Graph(self._batches, inlined(batched))
+                self._sources[graph] = outputs
+                return graph
             except NotImplementedError:
                 pass
         return LoopedGraph(self._values, outputs)
@@ -164,6 +168,17 @@ class AnyGraphs(ModelGraphs):
             points[:, place].reshape(len(points), *self.shapes[name])
             for name, place in self.places.items()
         ]
+
+    def is_faithful(self, graph: Graph, points: Array) -> bool:
+        """Tell whether a batched graph gives what PyTensor itself gives, a point at a time."""
+        if graph not in self._sources:
+            return True
+        own = LoopedGraph(self._values, self._sources[graph], Mode("py", None))
+        pairs = zip(graph(self.split(points), {}), own(self.split(points), {}), strict=True)
+        return all(
+            ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-5, 1e-5, equal_nan=True)
+            for ours, theirs in pairs
+        )
 
     def batch_for(self, graph: Graph, point: Array) -> int:
         """Return how many points a graph may take at once."""

@@ -99,7 +99,14 @@ def _values(ready: ModelSpace, posterior: Sample, chains: int) -> dict[str, Arra
     """Return the free variables and the deterministics, shaped (chain, draw, ...)."""
     variables = [*ready.model.free_RVs, *ready.model.deterministics]
     graph, points = ready.graphs.graph_of(variables), _points(posterior)
-    batch = ready.graphs.batch_for(graph, ready.density.restored(points[:1])[0])
+    some = ready.density.restored(points[[0, len(points) // 2, -1]])
+    for each in (ready.graphs.prior, ready.graphs.likelihood, graph):
+        if not ready.graphs.is_faithful(each, some):
+            raise OccupriorError(
+                "op.sample and PyTensor compute different values for this model, so the draws "
+                "cannot be trusted. Use pm.sample, and please report the model."
+            )
+    batch = ready.graphs.batch_for(graph, some[0])
     results = replace(ready.density, batch=batch).evaluate(graph, points)
     return {
         variable.name: result.reshape(chains, -1, *result.shape[1:])

@@ -12,7 +12,7 @@ from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import Apply, Constant, Variable, node_rewriter, rewrite_graph
 from pytensor.graph.rewriting.basic import out2in
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Cast, Identity, Log1mexp, Pow, Second, Softplus
+from pytensor.scalar import Cast, Identity, Log1mexp, Pow, Second, Softplus, Switch
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
@@ -60,6 +60,10 @@ def _solve_triangular(op: Any, matrix: np.ndarray, right: np.ndarray) -> list[np
     return [solution[..., 0] if op.b_ndim == 1 else solution]
 
 
+def _as_float(x: Any) -> np.ndarray:
+    return np.asarray(x, float)
+
+
 def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     op.perform(node, inputs, storage)
@@ -96,6 +100,10 @@ def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
         return partial(_solve_triangular, op.core_op)
     if isinstance(op, Elemwise) and (function := _array_function(op, len(node.inputs))):
         dtype = node.outputs[0].dtype
+        operands = node.inputs[1:] if isinstance(op.scalar_op, Switch) else node.inputs
+        if dtype.startswith("float") and any(v.dtype != dtype for v in operands):
+            # To NumPy the reciprocal of the integer 2 is 0, and the log of an int8 has 16 bits.
+            return lambda *inputs: [np.asarray(function(*map(_as_float, inputs)), dtype)]
         return lambda *inputs: [np.asarray(function(*inputs), dtype)]
     return partial(_perform, op, node)
 
