@@ -327,7 +327,7 @@ def test_batched_triangular_solves(lower):
 
 
 def test_mark_recapture_against_quadrature():
-    """The model of the notebook: 25 animals caught 27 times in 5 nights, given that each was."""
+    """A closed population: 25 animals caught 27 times in 5 nights, given that each was."""
     with pm.Model() as model:
         logit = pm.Normal("logit", 0, 100)
         captures = pm.Binomial.dist(5, logit_p=logit)
@@ -340,6 +340,36 @@ def test_mark_recapture_against_quadrature():
     grid = Grid([cells], exact + np.log(special.comb(5, counts)).sum())
     idata = op.sample(model, seed=1)
     grid.assert_matches(flat(idata, "logit")[:, None])
+    assert_evidence(idata, grid.log_evidence)
+
+
+def test_survival_against_quadrature():
+    """The Cormack–Jolly–Seber model and simulated data of the notebook, under a vague prior."""
+    rng = np.random.default_rng(1)
+    alive = np.cumprod(rng.random((60, 4)) < 0.85, axis=1)
+    seen = alive * (rng.random((60, 4)) < 0.35)
+    last, resightings = (seen * np.arange(1, 5)).max(axis=1), seen.sum(axis=1)
+    with pm.Model() as model:
+        phi, p = pm.math.sigmoid(pm.Normal("a", 0, 100)), pm.Beta("p", 1, 1)
+        never_again = [1.0]
+        for _ in range(4):
+            never_again.append(1 - phi + phi * (1 - p) * never_again[-1])
+        known = phi**last * p**resightings * (1 - p) ** (last - resightings)
+        pm.Potential("y", pm.math.log(known * pm.math.stack(never_again)[4 - last]))
+
+    # The exact answer sums over the number of years that each bird lived.
+    axes = [axis(stats.norm(0, 100), 1500), axis(stats.uniform(), 200)]
+    phi, p, exact = expit(axes[0][1])[:, None], axes[1][1], 0
+    for (least, hits), count in (
+        pd.Series(zip(last, resightings, strict=True)).value_counts().items()
+    ):
+        lives = [
+            phi**years * (1 - phi) ** (years < 4) * p**hits * (1 - p) ** (years - hits)
+            for years in range(least, 5)
+        ]
+        exact += count * np.log(sum(lives) + 1e-300)
+    idata, grid = op.sample(model, seed=1), Grid(axes, exact)
+    grid.assert_matches(np.column_stack([flat(idata, "a"), flat(idata, "p")]))
     assert_evidence(idata, grid.log_evidence)
 
 

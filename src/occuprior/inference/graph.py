@@ -23,7 +23,13 @@ type Rounding = Callable[[Any, np.ndarray], np.ndarray]  # an operation and its 
 
 def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """Rewrite what would overflow at large logits, such as log(sigmoid(x)). It takes a moment."""
-    return rewrite_graph(list(outputs), include=("canonicalize", "stabilize"), clone=False)
+    return rewrite_graph(
+        list(outputs),
+        include=("canonicalize", "stabilize"),
+        # It turns stack(...)[index] into a longer stack, whose batched form grows with its square.
+        exclude=("local_subtensor_make_vector",),
+        clone=False,
+    )
 
 
 @node_rewriter([OpFromGraph])
