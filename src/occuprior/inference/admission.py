@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
 
 from occuprior.errors import OccupriorError, listing
 from occuprior.inference.sampling import MOST_PARAMETERS
@@ -21,6 +23,17 @@ _RANDOM = pm.Simulator, MinibatchRandomVariable
 def _is_improper(variable: Any) -> bool:
     """Tell whether a variable is improper, or is built on a distribution that is."""
     return any(v.owner and isinstance(v.owner.op, _IMPROPER) for v in ancestors([variable]))
+
+
+def _draws_afresh(model: pm.Model, expression: Any) -> bool:
+    """Tell whether an expression's value depends on a distribution that is not in the model."""
+
+    def inputs(variable: Any) -> list[Any]:
+        if variable in model.basic_RVs or not variable.owner:
+            return []
+        return [] if isinstance(variable.owner.op, Shape | Shape_i) else variable.owner.inputs
+
+    return any(isinstance(variable.type, RandomType) for variable in walk([expression], inputs))
 
 
 def check_model(model: Any) -> None:
@@ -57,6 +70,12 @@ def check_model(model: Any) -> None:
         raise OccupriorError(
             "The likelihood is random, because of pm.Minibatch or pm.Simulator. op.sample needs "
             "an exact likelihood of all the data."
+        )
+    expressions = *model.potentials, *model.deterministics
+    if names := [each.name for each in expressions if _draws_afresh(model, each)]:
+        raise OccupriorError(
+            f"A distribution made with .dist() is used as a value in {listing(names)}. Make it a "
+            "variable of the model, or draw it afterwards with pm.sample_posterior_predictive."
         )
 
 

@@ -22,6 +22,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import Elemwise
 
+from occuprior.errors import OccupriorError
 from occuprior.inference.density import Array, Density, ModelGraphs
 from occuprior.inference.graph import Graph, Rounding, inlined, stabilised
 from occuprior.inference.transforms import Standardised
@@ -139,7 +140,10 @@ class AnyGraphs(ModelGraphs):
     def terms(self) -> tuple[list[Any], list[Any]]:
         """The terms of the log prior and of the log likelihood, as they were written."""
         variables = [*self.variables, *self.model.observed_RVs]
-        terms = transformed_conditional_logp(variables, **self._as_values)
+        try:
+            terms = transformed_conditional_logp(variables, **self._as_values)
+        except (NotImplementedError, RuntimeError, ValueError) as error:
+            raise OccupriorError(f"PyMC cannot derive the model's log density. {error}") from error
         terms += replace_rvs_by_values(self.model.potentials, **self._as_values)
         for i, (rv, value) in enumerate(zip(self.variables, self._values, strict=True)):
             transform = self.transforms[rv.name]

@@ -109,7 +109,7 @@ def _values(ready: ModelSpace, posterior: Sample, chains: int) -> dict[str, Arra
     batch = ready.graphs.batch_for(graph, some[0])
     results = replace(ready.density, batch=batch).evaluate(graph, points)
     return {
-        variable.name: result.reshape(chains, -1, *result.shape[1:])
+        variable.name: result.reshape(chains, len(points) // chains, *result.shape[1:])
         for variable, result in zip(variables, results, strict=True)
     }
 

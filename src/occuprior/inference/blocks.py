@@ -80,8 +80,8 @@ def _effects(graphs: AnyGraphs, rescaled: Array) -> Array:
     effects = np.zeros(graphs.size, bool)
     for rv in graphs.variables:
         place = graphs.places[rv.name]
-        by_hand = graphs.transforms[rv.name] is None and rescaled[place].mean() > 0.5
         if place.stop - place.start >= LEAST_EFFECTS:
+            by_hand = graphs.transforms[rv.name] is None and rescaled[place].mean() > 0.5
             effects[place] = is_hierarchical(graphs.model, rv) or by_hand
     return effects if not effects.all() else ~effects
 
