@@ -19,6 +19,7 @@ from occuprior.inference.admission import draw_priors
 from occuprior.inference.any_space import ModelSpace
 from occuprior.inference.centring import pinned_by_data
 from occuprior.inference.graph import Graph
+from occuprior.inference.transforms import may_have_funnel
 
 pytestmark = pytest.mark.filterwarnings("ignore::occuprior.errors.PriorWarning")
 NULL = pd.read_csv(REFERENCE / "null_posteriors.csv", index_col=[0, 1])
@@ -277,9 +278,38 @@ def test_a_hierarchy_of_probabilities():
     assert_evidence(idata, grid.log_evidence)
 
 
+def test_a_random_walk_that_the_data_hardly_show():
+    y, ages = X[:8], np.minimum.outer(np.arange(8), np.arange(8))
+    with pm.Model() as model:
+        walk = pm.GaussianRandomWalk(
+            "walk", 0, pm.HalfNormal("sd"), init_dist=pm.Normal.dist(), steps=7
+        )
+        pm.Normal("y", walk, observed=y)
+    cells = axis(stats.halfnorm(), 600, (0, 5))
+    fit = [stats.multivariate_normal.logpdf(y, cov=1 + s**2 * ages + np.eye(8)) for s in cells[1]]
+    idata, grid = op.sample(model, seed=1), Grid([cells], np.array(fit))
+    grid.assert_matches(flat(idata, "sd")[:, None])
+    assert_evidence(idata, grid.log_evidence)
+
+
+@pytest.mark.parametrize(("error", "warned"), [(3, True), (0.05, False)])
+def test_a_funnel_that_cannot_be_undone_is_a_problem(error, warned):
+    with pm.Model() as model:
+        effects = pm.SkewNormal("effects", sigma=pm.HalfNormal("sd"), alpha=1, shape=4)
+        pm.Normal("y", effects, error, observed=[-1, 0.5, 1, 2])
+    problems = op.sample(model, seed=1, draws=250, quiet=True).posterior.attrs["problems"]
+    assert ("effects depends on another parameter" in problems) == warned
+
+
+def test_the_packages_own_random_intercepts_have_no_funnel(crossbill):
+    model = op.OccupancyModel(crossbill, detection="~ (1 | visit)").to_pymc()
+    assert not any(may_have_funnel(model, rv) for rv in model.free_RVs)
+
+
 @pytest.mark.parametrize(
     "make",
     [
+        lambda sd: pm.GaussianRandomWalk("x", sd, sd, init_dist=pm.Normal.dist(1, sd), steps=3),
         lambda sd: pm.StudentT("x", 4, mu=sd, sigma=sd, shape=3),
         lambda sd: pm.Cauchy("x", 1, sd, shape=3),
         lambda sd: pm.Laplace("x", 1, sd, shape=3),
@@ -475,6 +505,7 @@ def test_a_part_that_nan_hides_from_the_draws_is_refused():
         (lambda: pm.Bernoulli("z", pm.Beta("psi", 1, 1)), "discrete: z. Sum them out"),
         (lambda: pm.Poisson("y", pm.Gamma("a", 1, 1), observed=[1, np.nan]), "impute NaN"),
         (lambda: pm.Normal("b", pm.Flat("a")), "prior of a is improper"),
+        (lambda: pm.Deterministic("d", pm.Normal("a") + pm.Normal.dist()), "as a value in d"),
         (lambda: pm.HalfFlat("a"), "prior of a is improper"),
         (lambda: pm.CustomDist("a", logp=lambda x: -(x**2)), "prior of a.*random="),
         (lambda: pm.Normal("b", 0, pm.Normal("a")), "cannot draw from the prior of b"),

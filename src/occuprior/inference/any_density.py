@@ -147,10 +147,10 @@ class AnyGraphs(ModelGraphs):
         terms += replace_rvs_by_values(self.model.potentials, **self._as_values)
         for i, (rv, value) in enumerate(zip(self.variables, self._values, strict=True)):
             transform = self.transforms[rv.name]
-            if isinstance(transform, Standardised) and transform.standard:
-                # Undoing the location and scale would lose every digit once the scale is tiny.
-                term = pm.logp(transform.standard(*rv.owner.inputs[2:]), value, warn_rvs=False)
-                [terms[i]] = replace_rvs_by_values([term], **self._as_values)
+            if isinstance(transform, Standardised):
+                term = transform.log_density(value, *rv.owner.inputs)
+                if term is not None:
+                    [terms[i]] = replace_rvs_by_values([term], **self._as_values)
         terms = _frozen(terms)
         return terms[: len(self.variables)], terms[len(self.variables) :]
 

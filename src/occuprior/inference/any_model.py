@@ -10,11 +10,11 @@ import pytensor
 import xarray as xr
 
 from occuprior.arguments import settle_seed, whole_number
-from occuprior.errors import ConvergenceWarning, OccupriorError, warn
+from occuprior.errors import ConvergenceWarning, OccupriorError, listing, warn
 from occuprior.inference import sampling
 from occuprior.inference.admission import check_model, draw_priors
 from occuprior.inference.any_space import ModelSpace
-from occuprior.inference.centring import pinned_by_data
+from occuprior.inference.centring import open_funnels, pinned_by_data
 from occuprior.inference.diagnostics import complaints, diagnose
 from occuprior.inference.idata import elements, to_idata
 from occuprior.inference.sampling import Sample
@@ -128,6 +128,16 @@ def _problems(model: pm.Model, idata: xr.DataTree, posterior: Sample) -> list[st
     return [*found, _UNWEIGHED] if posterior.evidence_conflict else found
 
 
+def _funnel_problems(ready: ModelSpace, posterior: Sample, seed: int) -> list[str]:
+    if names := open_funnels(ready, _points(posterior), np.random.default_rng(seed)):
+        return [
+            f"The prior of {listing(names)} depends on another parameter in a way that op.sample "
+            "cannot non-centre, so the draws may leave out small values of its SD. Write it as a "
+            "standard variable times the SD."
+        ]
+    return []
+
+
 def sample(
     pm_model: pm.Model,
     seed: int | np.random.Generator | None = None,
@@ -201,6 +211,7 @@ def sample(
         _refuse_underflow(ready, posterior, seed)
         posterior = _normalised(ready, posterior, seed)
         values = _values(ready, posterior, chains)
+        funnels = _funnel_problems(ready, posterior, seed)
     attrs: Mapping[str, Any] = {
         "method": posterior.method,
         "seed": str(seed),
@@ -210,7 +221,7 @@ def sample(
     }
     idata = to_idata(pm_model, values, attrs)
     problems = idata["posterior"].attrs["problems"] = " ".join(
-        _problems(pm_model, idata, posterior)
+        [*_problems(pm_model, idata, posterior), *funnels]
     )
     if problems and not quiet:
         warn(problems, ConvergenceWarning)

@@ -18,6 +18,8 @@ from pytensor.graph.traversal import ancestors
 
 type Array = np.ndarray
 
+_SCALE_FAMILIES = pm.HalfNormal, pm.HalfCauchy, pm.HalfStudentT, pm.Exponential
+
 
 class Within(Transform):
     """Leave a bounded variable on its own scale, with no density outside the bounds."""
@@ -75,6 +77,36 @@ class Standardised(Transform):
         stretch = stretch.sum(axis=tuple(range(-self.ndim_supp, 0)))
         return stretch + self.inner.log_jac_det(location + scale * value, *inputs)
 
+    def log_density(self, value: Any, *inputs: Any) -> Any:
+        """Return the log prior of the standardised value, or None if it has no simple form.
+
+        Undoing the location and scale would lose every digit once the scale is tiny.
+        """
+        return self.standard and pm.logp(self.standard(*inputs[2:]), value, warn_rvs=False)
+
+
+class Steps(Standardised):
+    """Sample a random walk as its first value and its steps, which `step` standardises."""
+
+    def __init__(self, step: Standardised) -> None:
+        super().__init__(step.moments, step.standard)
+        self.step, self.ndim_supp = step, 1
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        steps = self.step.forward(pt.diff(value), *inputs[1].owner.inputs)
+        return pt.concatenate([value[:1], steps])
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        steps = self.step.backward(value[1:], *inputs[1].owner.inputs)
+        return pt.concatenate([value[:1], steps]).cumsum()
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return self.step.log_jac_det(value[1:], *inputs[1].owner.inputs).sum()
+
+    def log_density(self, value: Any, *inputs: Any) -> Any:
+        first = pm.logp(inputs[0], value[0], warn_rvs=False).sum()
+        return first + self.step.log_density(value[1:], *inputs[1].owner.inputs).sum()
+
 
 class Whitened(Standardised):
     """The same for a multivariate Normal, by the Cholesky factor of its covariance."""
@@ -113,9 +145,13 @@ def _last_two(*parameters: Any) -> tuple[Any, Any]:
     return parameters[-2], parameters[-1]
 
 
-def _non_centred(op: Any, transform: Any) -> Standardised | None:
+def _non_centred(rv: Any, transform: Any) -> Standardised | None:
     """Return the non-centred form of a distribution under this transform, if one is known."""
+    op = rv.owner.op
     if transform is None:
+        if isinstance(op, pm.RandomWalk) and rv.ndim == 1:
+            step = _non_centred(rv.owner.inputs[1], None)
+            return Steps(step) if step and step.ndim_supp == 0 else None
         for family in (pm.Normal, pm.Cauchy, pm.Laplace, pm.Logistic):
             if isinstance(op, family):
                 return Standardised(_last_two, lambda *_, family=family: family.dist(0, 1))
@@ -139,6 +175,21 @@ def is_hierarchical(model: pm.Model, rv: Any) -> bool:
     return not set(model.free_RVs).isdisjoint(ancestors(rv.owner.inputs))
 
 
+def may_have_funnel(model: pm.Model, rv: Any) -> bool:
+    """Tell whether another variable may set this one's width, with no non-centred form known."""
+    transform = model.rvs_to_transforms[rv]
+    if not is_hierarchical(model, rv) or _non_centred(rv, transform):
+        return False
+    if isinstance(transform, LogTransform) and isinstance(rv.owner.op, _SCALE_FAMILIES):
+        return False  # the scale only shifts the log
+    if isinstance(transform, IntervalTransform):
+        return not isinstance(rv.owner.op, pm.Uniform)
+    # A transform that reads the parent, as that of `to_pymc` does, is a non-centred form.
+    return transform is None or set(model.free_RVs).isdisjoint(
+        ancestors([transform.forward(rv.type(), *rv.owner.inputs)])
+    )
+
+
 def choose_transforms(
     model: pm.Model, prior_draws: Mapping[str, Array], centred: Collection[str]
 ) -> dict[str, Any]:
@@ -151,7 +202,7 @@ def choose_transforms(
             transform = Interval(-np.pi, np.pi)
         elif is_hierarchical(model, rv):
             if rv.name not in centred:
-                transform = _non_centred(rv.owner.op, transform) or transform
+                transform = _non_centred(rv, transform) or transform
         elif (
             isinstance(transform, IntervalTransform)
             and ((draws.min(axis=0) < 0) & (draws.max(axis=0) > 0)).all()
