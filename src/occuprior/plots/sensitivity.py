@@ -122,7 +122,8 @@ def plot_intervals(
     for i, (panel, name) in enumerate(zip(grid, names, strict=True)):
         rows = table.xs(name, level="quantity")
         y = _name_rows(panel, rows["problems"], i % columns == 0)
-        ends = rows[["lower", "median", "upper"]].replace([-np.inf, np.inf], np.nan)
+        # An odds ratio under a vague prior can be beyond what an axis holds.
+        ends = rows[["lower", "median", "upper"]].clip(-1e100, 1e100)
         text = f"median and {level * 100:g}% interval"
         panel.hlines(y, ends["lower"], ends["upper"], COLOURS[0], linewidth=1.5)
         panel.plot(ends["median"], y, "o", color=COLOURS[0], markersize=5, label=text)
@@ -130,7 +131,7 @@ def plot_intervals(
         panel.axvline(centre, color=GREY, linestyle=":", linewidth=1, label="reference", zorder=0)
         reach = ends.abs().max(axis=1)
         if reach.max() > 10 * reach.min() > 0:
-            if ends["lower"].min() > 0:
+            if ends["lower"].min() > 1e-100:
                 panel.set_xscale("log")
             else:
                 panel.set_xscale("symlog", linthresh=10 ** np.round(np.log10(reach.min())))
