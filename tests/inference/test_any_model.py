@@ -14,7 +14,7 @@ from scipy.special import expit, log_expit
 
 import occuprior as op
 from occuprior.errors import ConvergenceWarning
-from occuprior.inference import population
+from occuprior.inference import population, underflow
 from occuprior.inference.admission import draw_priors
 from occuprior.inference.any_space import ModelSpace
 from occuprior.inference.centring import pinned_by_data
@@ -484,8 +484,8 @@ def test_underflow_that_matters_is_refused(write):
         op.sample(model, seed=1, quiet=True)
 
 
-def test_a_part_that_nan_hides_from_the_draws_is_refused():
-    """The plateau needs both coefficients to be huge, so no line from the mode leads to it."""
+def test_the_search_alone_finds_a_part_that_nan_hides(monkeypatch):
+    monkeypatch.setattr(underflow, "_lost_nearby", lambda *_: underflow.Loss(0.0, 0))
     with pm.Model() as model:
         a, b = pm.Normal("a", 0, 100), pm.Normal("b", 0, 100)
         first, second = pm.math.sigmoid(a), pm.math.sigmoid(-b)
@@ -493,7 +493,7 @@ def test_a_part_that_nan_hides_from_the_draws_is_refused():
         plateau = -3 + 2e3 * (pm.math.minimum(first, second) - 1)
         broken = pm.math.switch(pm.math.minimum(a, -b) > 6, np.nan, 0)
         pm.Potential("y", pm.math.logaddexp(100 * mode, plateau - 3) + broken)
-    with pytest.raises(op.OccupriorError, match="NaN"):
+    with pytest.raises(op.OccupriorError, match="rounding error"):
         op.sample(model, seed=1, quiet=True)
 
 
