@@ -10,11 +10,11 @@ import pytensor
 import xarray as xr
 
 from occuprior.arguments import settle_seed, whole_number
-from occuprior.errors import ConvergenceWarning, OccupriorError, warn
+from occuprior.errors import ConvergenceWarning, OccupriorError, listing, warn
 from occuprior.inference import sampling
 from occuprior.inference.admission import check_model, draw_priors
 from occuprior.inference.any_space import ModelSpace
-from occuprior.inference.centring import pinned_by_data
+from occuprior.inference.centring import open_funnels, pinned_by_data
 from occuprior.inference.diagnostics import complaints, diagnose
 from occuprior.inference.idata import elements, to_idata
 from occuprior.inference.sampling import Sample
@@ -99,10 +99,17 @@ def _values(ready: ModelSpace, posterior: Sample, chains: int) -> dict[str, Arra
     """Return the free variables and the deterministics, shaped (chain, draw, ...)."""
     variables = [*ready.model.free_RVs, *ready.model.deterministics]
     graph, points = ready.graphs.graph_of(variables), _points(posterior)
-    batch = ready.graphs.batch_for(graph, ready.density.restored(points[:1])[0])
+    some = ready.density.restored(points[[0, len(points) // 2, -1]])
+    for each in (ready.graphs.prior, ready.graphs.likelihood, graph):
+        if not ready.graphs.is_faithful(each, some):
+            raise OccupriorError(
+                "op.sample and PyTensor compute different values for this model, so the draws "
+                "cannot be trusted. Use pm.sample, and please report the model."
+            )
+    batch = ready.graphs.batch_for(graph, some[0])
     results = replace(ready.density, batch=batch).evaluate(graph, points)
     return {
-        variable.name: result.reshape(chains, -1, *result.shape[1:])
+        variable.name: result.reshape(chains, len(points) // chains, *result.shape[1:])
         for variable, result in zip(variables, results, strict=True)
     }
 
@@ -119,6 +126,16 @@ def _problems(model: pm.Model, idata: xr.DataTree, posterior: Sample) -> list[st
         return [_UNWEIGHED]
     found = complaints(diagnose(np.stack(list(varying.values()), -1)), list(varying), 0)
     return [*found, _UNWEIGHED] if posterior.evidence_conflict else found
+
+
+def _funnel_problems(ready: ModelSpace, posterior: Sample, seed: int) -> list[str]:
+    if names := open_funnels(ready, _points(posterior), np.random.default_rng(seed)):
+        return [
+            f"The prior of {listing(names)} depends on another parameter in a way that op.sample "
+            "cannot non-centre, so the draws may leave out small values of its SD. Write it as a "
+            "standard variable times the SD."
+        ]
+    return []
 
 
 def sample(
@@ -194,6 +211,7 @@ def sample(
         _refuse_underflow(ready, posterior, seed)
         posterior = _normalised(ready, posterior, seed)
         values = _values(ready, posterior, chains)
+        funnels = _funnel_problems(ready, posterior, seed)
     attrs: Mapping[str, Any] = {
         "method": posterior.method,
         "seed": str(seed),
@@ -203,7 +221,7 @@ def sample(
     }
     idata = to_idata(pm_model, values, attrs)
     problems = idata["posterior"].attrs["problems"] = " ".join(
-        _problems(pm_model, idata, posterior)
+        [*_problems(pm_model, idata, posterior), *funnels]
     )
     if problems and not quiet:
         warn(problems, ConvergenceWarning)

@@ -12,7 +12,7 @@ from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import Apply, Constant, Variable, node_rewriter, rewrite_graph
 from pytensor.graph.rewriting.basic import out2in
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Cast, Identity, Log1mexp, Pow, Second, Softplus
+from pytensor.scalar import Cast, Identity, Log1mexp, Pow, Second, Softplus, Switch
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
@@ -23,7 +23,13 @@ type Rounding = Callable[[Any, np.ndarray], np.ndarray]  # an operation and its 
 
 def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """Rewrite what would overflow at large logits, such as log(sigmoid(x)). It takes a moment."""
-    return rewrite_graph(list(outputs), include=("canonicalize", "stabilize"), clone=False)
+    return rewrite_graph(
+        list(outputs),
+        include=("canonicalize", "stabilize"),
+        # It turns stack(...)[index] into a longer stack, whose batched form grows with its square.
+        exclude=("local_subtensor_make_vector",),
+        clone=False,
+    )
 
 
 @node_rewriter([OpFromGraph])
@@ -58,6 +64,10 @@ def _solve_triangular(op: Any, matrix: np.ndarray, right: np.ndarray) -> list[np
         pivot = 1 if op.unit_diagonal else matrix[..., i, i, None]
         solution[..., i, :] = (right[..., i, :] - known) / pivot
     return [solution[..., 0] if op.b_ndim == 1 else solution]
+
+
+def _as_float(x: Any) -> np.ndarray:
+    return np.asarray(x, float)
 
 
 def _perform(op: Any, node: Apply, *inputs: Any) -> list[Any]:
@@ -96,6 +106,10 @@ def _step(node: Apply, used: set[Variable]) -> Callable[..., Any]:
         return partial(_solve_triangular, op.core_op)
     if isinstance(op, Elemwise) and (function := _array_function(op, len(node.inputs))):
         dtype = node.outputs[0].dtype
+        operands = node.inputs[1:] if isinstance(op.scalar_op, Switch) else node.inputs
+        if dtype.startswith("float") and any(v.dtype != dtype for v in operands):
+            # To NumPy the reciprocal of the integer 2 is 0, and the log of an int8 has 16 bits.
+            return lambda *inputs: [np.asarray(function(*map(_as_float, inputs)), dtype)]
         return lambda *inputs: [np.asarray(function(*inputs), dtype)]
     return partial(_perform, op, node)
 
