@@ -27,9 +27,10 @@ def faults(value):
     text, signature = inspect.getdoc(value) or "", inspect.signature(value)
     section = text.partition("Parameters\n---")[2]
     for name, parameter in signature.parameters.items():
-        if name not in ("self", "cls") and not re.search(rf"\b{name}\b", section):
-            if not (parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and section):
-                yield f"parameter {name}"
+        starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        named = re.search(rf"\b{name}\b", section) or (starred and section)
+        if name not in ("self", "cls") and not named:
+            yield f"parameter {name}"
     gives = not inspect.isclass(value) and signature.return_annotation not in (None, "None")
     if gives and "Returns\n---" not in text:
         yield "Returns"

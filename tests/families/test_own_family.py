@@ -124,6 +124,27 @@ def test_a_likelihood_that_is_nan_where_the_priors_reach_is_reported(survey):
         ProductModel(survey).with_priors({"occupancy.intercept": "normal(0, 1000)"}).fit(1)
 
 
+def test_a_likelihood_that_is_rounding_error_at_the_draws_is_reported(survey):
+    class Powers(Plain):
+        name = "powers"
+        submodels: ClassVar = (*Plain.submodels, op.Submodel("number", "n", "site", "log"))
+
+        def joint(self, predictors, y, surveyed):
+            psi, r = (pt.sigmoid(predictors[name]) for name in ("occupancy", "detection"))
+            p = 1 - (1 - r) ** pt.exp(pt.minimum(predictors["number"], 600))[:, None]
+            history = pt.switch(surveyed, pt.switch(y, p, 1 - p), 1).prod(-1)
+            return psi * history, (1 - psi) * ~y.any(-1)
+
+    class PowerModel(op.Model):
+        family = Powers()
+
+    wide = dict.fromkeys(["detection.intercept", "number.intercept"], "normal(0, 30)")
+    fit = (
+        PowerModel(survey.subset(survey.sites[:25])).with_priors(wide).fit(1, chains=1, quiet=True)
+    )
+    assert any("rounding error" in problem for problem in fit.problems)
+
+
 def test_mistakes_in_a_declaration_are_named(survey):
     class Bare(op.Family):
         name = "bare"

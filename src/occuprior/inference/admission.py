@@ -10,10 +10,9 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
+from occuprior.arrays import Array
 from occuprior.errors import OccupriorError, listing
 from occuprior.inference.sampling import MOST_PARAMETERS
-
-type Array = np.ndarray
 
 PRIOR_DRAWS = 1000
 _IMPROPER = pm.Flat, pm.HalfFlat, pm.ICAR

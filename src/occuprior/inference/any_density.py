@@ -22,8 +22,9 @@ from pytensor.scan.op import Scan
 from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import Elemwise
 
+from occuprior.arrays import Array
 from occuprior.errors import OccupriorError
-from occuprior.inference.density import Array, Density, ModelGraphs
+from occuprior.inference.density import Density, ModelGraphs
 from occuprior.inference.graph import Graph, Rounding, inlined, stabilised
 from occuprior.inference.transforms import Standardised
 
@@ -165,13 +166,6 @@ class AnyGraphs(ModelGraphs):
     @cached_property
     def backward(self) -> Graph:
         return self.graph_of(self.variables)
-
-    def split(self, points: Array) -> list[Array]:
-        """Return the parts of some points, a variable at a time."""
-        return [
-            points[:, place].reshape(len(points), *self.shapes[name])
-            for name, place in self.places.items()
-        ]
 
     def is_faithful(self, graph: Graph, points: Array) -> bool:
         """Tell whether a batched graph gives what PyTensor itself gives, a point at a time."""

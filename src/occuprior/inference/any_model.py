@@ -10,12 +10,13 @@ import pytensor
 import xarray as xr
 
 from occuprior.arguments import settle_seed, whole_number
+from occuprior.arrays import Array
 from occuprior.errors import ConvergenceWarning, OccupriorError, listing, warn
 from occuprior.inference import sampling
 from occuprior.inference.admission import check_model, draw_priors
 from occuprior.inference.any_space import ModelSpace
 from occuprior.inference.centring import open_funnels, pinned_by_data
-from occuprior.inference.diagnostics import complaints, diagnose
+from occuprior.inference.diagnostics import UNWEIGHED, complaints, diagnose
 from occuprior.inference.idata import elements, to_idata
 from occuprior.inference.sampling import Sample
 from occuprior.inference.scouts import NEGLIGIBLE
@@ -24,12 +25,6 @@ from occuprior.inference.underflow import lost_mass
 from occuprior.progress import Report, progress_bar
 from occuprior.threads import quiet_blas
 
-type Array = np.ndarray
-
-_UNWEIGHED = (
-    "The sampler could not weigh all the parts of the posterior, so do not rely on these "
-    "estimates. Use narrower priors or fewer terms."
-)
 _STAY_ON_LOGS = (
     "The usual cause is a probability that is rounded to 0 or 1 before its log is taken. Stay on "
     "the log scale, with logit_p=, pm.math.log1pexp and pm.math.logaddexp, or use narrower priors."
@@ -123,9 +118,9 @@ def _problems(model: pm.Model, idata: xr.DataTree, posterior: Sample) -> list[st
         if np.ptp(draws) > 1e-14 * np.abs(draws).max()
     }
     if not varying:
-        return [_UNWEIGHED]
+        return [UNWEIGHED]
     found = complaints(diagnose(np.stack(list(varying.values()), -1)), list(varying), 0)
-    return [*found, _UNWEIGHED] if posterior.evidence_conflict else found
+    return [*found, UNWEIGHED] if posterior.evidence_conflict else found
 
 
 def _funnel_problems(ready: ModelSpace, posterior: Sample, seed: int) -> list[str]:

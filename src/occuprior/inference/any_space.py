@@ -11,13 +11,12 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered, ZeroSumTransform
 from pymc.logprob.transforms import ChainedTransform, SimplexTransform
 
+from occuprior.arrays import Array
 from occuprior.errors import OccupriorError, listing
 from occuprior.inference.any_density import AnyDensity, AnyGraphs
 from occuprior.inference.blocks import find_layout
 from occuprior.inference.space import Space
 from occuprior.inference.transforms import choose_transforms
-
-type Array = np.ndarray
 
 MOST_COEFFICIENTS = 60  # parameters other than random effects; the search grows steeply with them
 _STARTS = 8

@@ -15,10 +15,9 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax
 from scipy.sparse.csgraph import connected_components
 
+from occuprior.arrays import Array
 from occuprior.inference.any_density import AnyGraphs
 from occuprior.inference.transforms import is_hierarchical
-
-type Array = np.ndarray
 
 LEAST_EFFECTS = 4  # elements of a variable; fewer are sampled as coefficients
 _MOST_ENTRIES = 4_000_000  # of the Jacobian of one predictor, whose rows are thinned beyond

@@ -6,12 +6,12 @@ Centred effects suit that case, and there the neck of the funnel holds no mass.
 
 import numpy as np
 
+from occuprior.arrays import Array
 from occuprior.inference.any_space import ModelSpace
 from occuprior.inference.mixture import fit_evenly
 from occuprior.inference.moves import Particles
 from occuprior.inference.tempering import temper
 from occuprior.inference.transforms import Standardised, may_have_funnel
-from occuprior.inference.weights import Array
 
 PINNED = 2.0  # times the prior's precision, which the data must give the typical effect
 _NECK = 0.005  # of the posterior may fall short of that

@@ -17,9 +17,9 @@ from pytensor.graph import rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import ancestors
 
+from occuprior.arrays import Array
 from occuprior.inference.graph import Graph, inlined, stabilised
 
-type Array = np.ndarray
 type PriorSampler = Callable[[int, np.random.Generator], Mapping[str, Array]]
 
 
@@ -54,6 +54,13 @@ class ModelGraphs:
             "rvs_to_transforms": model.rvs_to_transforms
             | {model[name]: None for name in untransformed},
         }
+
+    def split(self, points: Array) -> list[Array]:
+        """Return the parts of some points, a variable at a time."""
+        return [
+            points[:, place].reshape(len(points), *self.shapes[name])
+            for name, place in self.places.items()
+        ]
 
     def _graph(self, outputs: Sequence[Any]) -> Graph:
         batches = dict(zip(self._values, self._batches, strict=True))
@@ -156,11 +163,7 @@ class Density:
             pieces = np.array_split(points, -(-len(points) // self.batch))
             results = zip(*(self._run(graph, piece) for piece in pieces), strict=True)
             return [np.concatenate(result) for result in results]
-        parts = [
-            points[:, place].reshape(len(points), *self.graphs.shapes[name])
-            for name, place in self.graphs.places.items()
-        ]
-        return graph(parts, self.data)
+        return graph(self.graphs.split(points), self.data)
 
     def log_prior(self, points: Array) -> Array:
         return _finite(self._run(self.graphs.prior, points)[0])

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from occuprior.arrays import Array
 from occuprior.errors import listing
-
-type Array = np.ndarray
 
 MOST_R_HAT = 1.01  # both limits are from Vehtari et al. (2021, Bayesian Analysis 16:667)
 LEAST_ESS = 400
+UNWEIGHED = (
+    "The sampler could not weigh all the parts of the posterior, so do not rely on these "
+    "estimates. Use narrower priors or fewer terms."
+)
 
 
 def diagnose(draws: Array) -> dict[str, Array]:

@@ -13,7 +13,7 @@ from pymc.backends.arviz import (
     find_observations,
 )
 
-type Array = np.ndarray
+from occuprior.arrays import Array
 
 
 def to_idata(model: pm.Model, values: Mapping[str, Array], attrs: Mapping[str, Any]) -> xr.DataTree:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from occuprior.inference.density import Array
+from occuprior.arrays import Array
 from occuprior.inference.optimiser import Objective, climb, information
 
 FLAT = 1e-3  # curvature below which a direction has an SE of over 30 logits

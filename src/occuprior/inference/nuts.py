@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from occuprior.inference.density import Array, Density
+from occuprior.arrays import Array
+from occuprior.inference.density import Density
 from occuprior.progress import Report
 from occuprior.threads import cores
 

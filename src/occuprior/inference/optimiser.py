@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-type Array = np.ndarray
+from occuprior.arrays import Array
+
 type Objective = Callable[[Array], tuple[Array, Array]]  # rows of points → values, gradients
 
 

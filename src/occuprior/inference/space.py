@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from occuprior.inference.density import Array, Density
+from occuprior.arrays import Array
+from occuprior.inference.density import Density
 
 UNIT = 2.0  # logits, below which the coordinates are nearly linear
 WIDE = 9.0  # logits; a prior that puts over 2% further from its centre reaches the plateaus

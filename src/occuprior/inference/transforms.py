@@ -16,7 +16,7 @@ from pymc.logprob.transforms import (
 )
 from pytensor.graph.traversal import ancestors
 
-type Array = np.ndarray
+from occuprior.arrays import Array
 
 _SCALE_FAMILIES = pm.HalfNormal, pm.HalfCauchy, pm.HalfStudentT, pm.Exponential
 

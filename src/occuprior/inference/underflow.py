@@ -21,12 +21,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor import scalar as ps
 
+from occuprior.arrays import Array
 from occuprior.inference.any_density import AnyDensity, LoopedGraph
+from occuprior.inference.density import Density
 from occuprior.inference.graph import Graph
 from occuprior.inference.population import run_population
 from occuprior.inference.scouts import NEGLIGIBLE
 from occuprior.inference.space import Space
-from occuprior.inference.weights import Array
 
 _LINES = 300  # in each direction
 _NODES = 24  # on each side of a draw
@@ -225,6 +226,16 @@ def _lost_to_noise(space: Space, density: AnyDensity, points: Array) -> Loss:
             noisy |= np.abs(one - other) > _MOST_ERROR
     logits = np.abs(points[noisy, : space.fixed]) * np.sqrt(np.diag(space.gram))
     return Loss(float(noisy.mean()), int(logits.sum(axis=0).argmax()))
+
+
+def is_rounding_error(density: Density, points: Array) -> bool:
+    """Tell whether the likelihood hangs on the last bit of some step, at more than a few points."""
+    graph, errors = density.graphs.likelihood, []
+    for batch in np.array_split(points, -(-len(points) // density.batch)):
+        parts = density.graphs.split(batch)
+        other = graph.with_rounding(parts, density.data, _last_bit_lower)[0]
+        errors.append(np.abs(graph(parts, density.data)[0] - other))
+    return bool(np.mean(np.concatenate(errors) > _MOST_ERROR) > NEGLIGIBLE)
 
 
 def lost_mass(

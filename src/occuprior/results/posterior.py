@@ -1,6 +1,6 @@
 """Sample a model's posterior, label the draws, and say whether they can be trusted."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -14,8 +14,9 @@ from occuprior import __version__
 from occuprior.arguments import settle_seed, whole_number
 from occuprior.arrays import Array
 from occuprior.errors import OccupriorError, PriorError, suggest
-from occuprior.inference.diagnostics import complaints, diagnose
+from occuprior.inference.diagnostics import UNWEIGHED, complaints, diagnose
 from occuprior.inference.sampling import METHODS, Sample, sample
+from occuprior.inference.underflow import is_rounding_error
 from occuprior.progress import progress_bar
 from occuprior.results.draws import Draws
 from occuprior.results.summaries import summarise
@@ -38,11 +39,22 @@ def _reported(model: Specification) -> list[str]:
     return [variable.name for variable in model.data.variables if variable.role != "effect"]
 
 
-def _has_gaps(model: Specification) -> bool:
-    """Say whether the likelihood is NaN at some draws from the prior, as 0 × log 0 is."""
-    density = model.space.density
-    variables = density.values(density.draw_prior(200, np.random.default_rng(0)))
-    return bool(np.isnan(Draws.from_variables(model, variables).log_likelihood()).any())
+def _numerical_problems(model: Specification, posterior: xr.Dataset) -> Iterator[str]:
+    """Say where a likelihood that was written by hand fails in floating point."""
+    density, name = model.space.density, f"{type(model.family).__name__}.log_likelihood"
+    from_prior = density.values(density.draw_prior(200, np.random.default_rng(0)))
+    if np.isnan(Draws.from_variables(model, from_prior).log_likelihood()).any():
+        yield (
+            f"{name} gives NaN at values that the priors allow, and any posterior mass there is "
+            "lost. Work in logs, and use pt.switch in place of a product such as y * log(p); or "
+            "use narrower priors."
+        )
+    points = density.points({str(k): np.vstack(list(v.values)) for k, v in posterior.items()})
+    if is_rounding_error(density, points[:: 1 + len(points) // 1000]):
+        yield (
+            f"{name} is mostly rounding error at some draws, so do not rely on these estimates. "
+            "Work in logs, with pt.softplus and pt.log1mexp, or use narrower priors."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,10 +159,7 @@ class Posterior:
         names = [" ".join(pair) for pair in self.model.data.parameter_index]
         found = complaints(self.diagnostics, names, self.divergences)
         if self.attrs["chains_found_different_mass"]:
-            found.append(
-                "The sampler could not weigh all the parts of the posterior, so do not rely on "
-                "these estimates. Use narrower priors or fewer terms."
-            )
+            found.append(UNWEIGHED)
         if self.method == "nuts" and self.model.space.wide.any():
             found.append(
                 "Under priors this wide NUTS can misjudge the mass near ψ = 1, even when R-hat "
@@ -161,12 +170,8 @@ class Posterior:
                 "Under a tight prior with heavy tails NUTS can miss a whole mode, even when R-hat "
                 "looks fine. Leave method= at its default, or use a Normal or a wider prior."
             )
-        if not self.model.family.kernel and _has_gaps(self.model):
-            found.append(
-                f"{type(self.model.family).__name__}.log_likelihood gives NaN at values that the "
-                "priors allow, and any posterior mass there is lost. Work in logs, and use "
-                "pt.switch in place of a product such as y * log(p); or use narrower priors."
-            )
+        if not self.model.family.kernel:
+            found += _numerical_problems(self.model, self.idata["posterior"].dataset)
         return tuple(found)
 
     def summary(self, level: float = 0.95, units: str = "model") -> pd.DataFrame:

@@ -78,6 +78,7 @@ class Occupancy(pm.Discrete):
 
     Parameters
     ----------
+    name : str
     psi, logit_psi : tensor_like
         Occupancy, or its logit: a scalar, or one value per site.
     p, logit_p : tensor_like
