@@ -235,7 +235,18 @@ def _explore(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
+    """Run the command.
+
+    Parameters
+    ----------
+    argv : list of str, optional
+        By default the arguments of this process.
+
+    Returns
+    -------
+    int
+        The exit status.
+    """
     arguments = _parser().parse_args(argv)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)

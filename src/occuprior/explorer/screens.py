@@ -22,7 +22,7 @@ from occuprior.survey import Survey, read_survey, simulate
 
 MOST_SITES = 100_000
 MOST_CELLS = 1_000_000
-LONGEST_NAME = 30
+LONGEST_NAME = 30  # the page may send megabytes, and a name is drawn in the figure
 DPI = 150
 
 _IMPORTS = "import matplotlib.pyplot as plt\nimport occuprior as op"

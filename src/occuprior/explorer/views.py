@@ -27,6 +27,17 @@ def estimates(fit: Fit, mle: MLE) -> pd.DataFrame:
 
     The first two have their median and an equal-tailed interval; the MLE has a Wald interval.
 
+    Parameters
+    ----------
+    fit : Fit
+    mle : MLE
+        Both of an `OccupancyModel` without covariates.
+
+    Returns
+    -------
+    DataFrame
+        `estimate`, `lower` and `upper`, by quantity and source.
+
     Examples
     --------
     >>> import occuprior as op
@@ -46,7 +57,19 @@ def estimates(fit: Fit, mle: MLE) -> pd.DataFrame:
 
 
 def plot_estimates(fit: Fit, mle: MLE, truth: tuple[float, float] = (np.nan, np.nan)) -> Figure:
-    """Draw `estimates` under the two distributions. `truth` is (ψ, p) of a simulated survey."""
+    """Draw `estimates` under the two distributions.
+
+    Parameters
+    ----------
+    fit, mle
+        As in `estimates`.
+    truth : (float, float), optional
+        ψ and p of a simulated survey.
+
+    Returns
+    -------
+    matplotlib Figure
+    """
     table, panels = estimates(fit, mle), {}
     for submodel, true in zip(fit.model.family.submodels, truth, strict=True):
         prior, drawn = _prior(fit, submodel.name), fit.draws.mean(submodel.name)

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
+from occuprior.arrays import Array
 from occuprior.plots.priors import PILE, add_key, draw_masses
 from occuprior.plots.style import COLOURS, GREY, panels, plain, wrapped
+
+_RATE_REACH = 1000  # the factor from the surest median beyond which rates are drawn as a pile
 
 
 class Posteriors(NamedTuple):
@@ -48,6 +51,14 @@ def plot_posteriors(
     surveys: Mapping[str, Posteriors], label: str, level: float, ax: Axes | None = None
 ) -> Figure:
     """Draw a panel for each survey, with a posterior for each prior and the MLE."""
+    figure, grid = _draw_posteriors(surveys, label, level, ax)
+    add_key(grid)
+    return figure
+
+
+def _draw_posteriors(
+    surveys: Mapping[str, Posteriors], label: str, level: float, ax: Axes | None
+) -> tuple[Figure, list[Axes]]:
     every = np.nan_to_num(np.vstack([survey.masses for survey in surveys.values()]))
     figure, grid, columns = _grid(ax, len(surveys), len(every) // len(surveys), 2.4)
     marks = [x for s in surveys.values() for x in (s.table["mle"].iloc[0], s.truth)]
@@ -74,11 +85,79 @@ def plot_posteriors(
         panel.set_xticks([x for x in panel.get_xticks() if max(low, 0) <= x <= min(high, 1) + 1e-9])
         panel.set_xlabel(plain(label))
         panel.set_title(wrapped(title, 48 if columns == 1 else 28), fontsize=10)
-    add_key(grid)
+    return figure, grid
+
+
+def _binned(draws: Mapping[str, Array], table: pd.DataFrame, bins: int) -> Posteriors:
+    """Bin draws that lie from 0 to 1."""
+    masses = pd.DataFrame(np.full((len(table), bins), np.nan), table.index)
+    for prior, values in draws.items():
+        masses.loc[prior] = np.histogram(values, bins, (0, 1))[0] / len(values)
+    return Posteriors(masses, table)
+
+
+def plot_probability(
+    draws: Mapping[str, Array],
+    table: pd.DataFrame,
+    label: str,
+    level: float,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a probability under each prior in `table`. A fit that failed has no draws."""
+    span = table["upper"].max() - table["lower"].min()
+    bins = next((n for n in (100, 200, 500, 1000, 2000, 5000) if not n * span < 20), 10_000)
+    return plot_posteriors({"": _binned(draws, table, bins)}, label, level, ax)
+
+
+def _rate_range(table: pd.DataFrame) -> tuple[float, float]:
+    """Return the ends of a log axis that shows the intervals, but for their wildest reaches."""
+    ends = np.log(table[["lower", "median", "upper"]].dropna().clip(1e-100, 1e100).to_numpy())
+    if not len(ends):
+        return 1 / _RATE_REACH, _RATE_REACH
+    centre, reach = ends[np.ptp(ends, axis=1).argmin(), 1], np.log(_RATE_REACH)
+    margin = 0.3 * np.ptp(ends) + 0.01
+    low, high = np.clip([ends.min() - margin, ends.max() + margin], centre - reach, centre + reach)
+    return np.exp(low), np.exp(high)
+
+
+def plot_rate(
+    draws: Mapping[str, Array],
+    table: pd.DataFrame,
+    label: str,
+    level: float,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a rate as `plot_probability` does, on a log axis. What lies beyond it is piled up."""
+    (low, high), bins = _rate_range(table), 100
+
+    def place(rates: Array) -> Array:
+        return np.log(np.clip(rates, low, high) / low) / np.log(high / low)
+
+    columns = ["lower", "median", "upper"]
+    placed = table.assign(**{name: place(table[name].to_numpy()) for name in columns})
+    placed["mle"] = place(table["mle"].where(table["mle"].between(low, high)).to_numpy())
+    posteriors = _binned({k: place(v).clip(0, 1) for k, v in draws.items()}, placed, bins)
+    figure, [panel] = _draw_posteriors({"": posteriors}, f"{label} (log scale)", level, ax)
+    if high < 10 * low:
+        locator: LogLocator | MaxNLocator = MaxNLocator(5)
+    else:
+        locator = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=9)
+    ticks = np.array([x for x in locator.tick_values(low, high) if low <= x <= high])
+    limits = panel.get_xlim()
+    panel.set_xticks(place(ticks), [f"{x:g}" for x in ticks])
+    panel.set_xlim(limits)
+    step = (high / low) ** (1 / bins)
+    for side, edge in (("mass below", low * step), ("mass above", high / step)):
+        for pile in panel.collections:
+            if str(pile.get_label()).startswith(side):
+                pile.set_label(f"{side} {float(f'{edge:.2g}'):g}")
+    add_key([panel])
     return figure
 
 
-def plot_forest(table: pd.DataFrame, level: float, ax: Axes | None = None) -> Figure:
+def plot_forest(
+    table: pd.DataFrame, units: Mapping[str, str], level: float, ax: Axes | None = None
+) -> Figure:
     """Draw a panel for each coefficient of a table indexed by (prior, quantity)."""
     names = table.index.unique("quantity")
     figure, grid, columns = _grid(ax, len(names), int(0.7 * len(table) / len(names)) + 1, 2.3)
@@ -105,9 +184,8 @@ def plot_forest(table: pd.DataFrame, level: float, ax: Axes | None = None) -> Fi
             panel.autoscale_view()
         panel.set_ylim(-0.6, len(y) - 0.4)
         panel.tick_params(axis="x", labelsize=8)
-        panel.set_xlabel(
-            f"Logits (log scale beyond ±{linear:g})" if stretched else "Logits", size=9
-        )
+        note = f" (log scale beyond ±{linear:g})" if stretched else ""
+        panel.set_xlabel(f"{units[name]}{note}", size=9)
         panel.set_title(wrapped(name, 48 if columns == 1 else 26), fontsize=10)
     add_key(grid)
     return figure

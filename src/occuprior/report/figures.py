@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from occuprior.formula.parsing import parse
-from occuprior.models import OccupancyModel
+from occuprior.models import Model
 from occuprior.report.text import printable
 from occuprior.results.predict.conditions import Conditions
 
@@ -50,7 +50,7 @@ def picture(
     return Picture(f"data:image/svg+xml;base64,{encoded}", round(96 * figure.get_figwidth()))
 
 
-def effects(model: OccupancyModel, submodel: str) -> Iterator[tuple[str, str | None, bool]]:
+def effects(model: Model, submodel: str) -> Iterator[tuple[str, str | None, bool]]:
     """Yield each covariate to draw, the one it interacts with, and whether a figure can hold it."""
     conditions = Conditions(model, submodel)
     design = conditions.design

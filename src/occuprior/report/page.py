@@ -11,9 +11,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from occuprior import __version__
 from occuprior.arguments import settle_seed
+from occuprior.design import Submodel
 from occuprior.errors import OccupriorError, OccupriorWarning, listing
 from occuprior.files import check_writable, write_file
-from occuprior.models import Fit, OccupancyModel
+from occuprior.models import Fit, Model
 from occuprior.report import figures, output, text
 from occuprior.report.analysis import (
     Analysis,
@@ -22,9 +23,17 @@ from occuprior.report.analysis import (
     recording,
 )
 from occuprior.report.figures import picture
+from occuprior.results.check.discrepancies import ALARM
 from occuprior.results.methods import methods_text
+from occuprior.results.predict.conditions import variables_of
+from occuprior.results.units import link_names
+from occuprior.studies.sensitivity import scales
+from occuprior.studies.sensitivity.grid import WIDE
 from occuprior.studies.sensitivity.methods import study_sentences
-from occuprior.studies.sensitivity.study import UNTRIED, PriorSensitivity
+from occuprior.studies.sensitivity.result import PriorSensitivity
+from occuprior.studies.sensitivity.shifts import ENDS, ecological, slopes
+from occuprior.studies.sensitivity.variants import UNTRIED
+from occuprior.wording import joined
 
 MOST_EFFECTS = 12  # figures for each submodel
 MOST_SLOPES = 6
@@ -44,17 +53,33 @@ def _by_name(table: pd.DataFrame) -> dict[Any, dict[Any, Any]]:
     return {row["name"]: row for row in _rows(table)}
 
 
+def _maximum(found: Analysis) -> dict[str, float]:
+    """Return the MLE of each mean that has one, by symbol."""
+    model = found.fit.model
+    # Where the data cannot tell submodels apart, the optimiser stops at one of many equal points.
+    if found.mle is None or model.notes:
+        return {}
+    means = found.mle.probabilities.dropna()
+    return {
+        each.symbol: round(means[each.symbol], 3)
+        if each.link.is_probability
+        else means[each.symbol]
+        for each in model.family.submodels
+        if each.symbol in means
+    }
+
+
 def _estimates(found: Analysis) -> dict[str, Any]:
     fit, mle = found.fit, found.mle
-    designs = fit.model.data.occupancy, fit.model.data.detection
-    scaled = any(len(design.scaling) for design in designs)
 
     def beside_mle(units: str) -> list[dict[Any, Any]]:
         estimates = _by_name(mle.summary(units=units)) if mle else {}
         rows = _rows(fit.summary(units=units))
         return [row | {"mle": estimates.get(row["name"])} for row in rows]
 
-    tables = {units: beside_mle(units) for units in ["model", "original"][: 1 + scaled]}
+    tables = {"model": beside_mle("model")}
+    if any(len(design.scaling) for design in fit.model.data.designs.values()):
+        tables["original"] = beside_mle("original")
     # One axis for all the bars. A wild Wald interval runs off its end.
     ends = fit.summary()[["lower", "upper"]].to_numpy()
     low, high = min(ends.min(), 0), max(ends.max(), 0)
@@ -62,21 +87,43 @@ def _estimates(found: Analysis) -> dict[str, Any]:
         "coefficients": tables,
         "place": lambda x: f"{np.clip(8 + 84 * (x - low) / (high - low), 0, 100):.1f}%",
         "probabilities": _by_name(fit.probabilities()),
-        # Where the data cannot tell ψ from p, the optimiser stops at one of many equal points.
-        "maximum": dict(mle.probabilities.dropna().round(3)) if mle and not fit.model.notes else {},
+        "maximum": _maximum(found),
         "occupied": _by_name(fit.sites_occupied(seed=found.seed)),
+    }
+
+
+def _refits(fit: Fit, study: PriorSensitivity, submodel: Submodel) -> dict[str, Any]:
+    """Return one submodel's mean under each prior of the study, and under the report's own."""
+    link, summary = submodel.link, study.summary(submodel.symbol).astype({"two_modes": float})
+    priors = _by_name(summary)
+    wide = summary.loc[summary["kind"].isin(WIDE), "shift"].dropna()
+    own = fit.probabilities(study.thresholds["level"]).loc[submodel.symbol]
+    baseline = priors[study.vague_verdict.grid.baseline]
+    gap = max(scales.gap(link, own[end], baseline[end]) for end in ENDS)
+
+    def shift_text(shift: float) -> str:
+        if link.is_probability or np.isnan(shift):
+            return text.number(round(shift, 2))
+        return scales.gap_text(link, np.log1p(shift))
+
+    return {
+        "submodel": submodel,
+        "priors": [row | {"shift": shift_text(row["shift"])} for row in priors.values()],
+        "furthest": priors[wide.idxmax()] if len(wide) else None,
+        "own": own.to_dict() | {"shift": shift_text(scales.as_change(link, gap))},
+        "figure": picture(study.plot, submodel.symbol),
     }
 
 
 def _sensitivity(found: Analysis) -> dict[str, Any] | None:
     if (study := found.study) is None:
         return None
-    summary = study.summary().astype({"two_modes": float})
-    priors, baseline = _by_name(summary), study.vague_verdict.baseline
-    wide = summary.loc[summary["kind"].isin(["moderate", "vague"]), "shift"].dropna()
-    own = found.fit.probabilities(study.thresholds["level"]).loc["psi"]
-    ends = ["lower", "median", "upper"]
-    slopes = _slopes(study.model)
+    shown = ecological(study.model)
+    starts = tuple(f"{submodel.name}." for submodel in shown)
+    terms = [term for term in slopes(study.model.data) if term.startswith(starts)]
+    caption = f"{joined(each.words for each in shown).capitalize()} slopes under each prior"
+    if len(terms) > MOST_SLOPES:
+        caption += f", the first {MOST_SLOPES}"
     return {
         "yours": study.own_verdict,
         "vague": study.vague_verdict,
@@ -84,19 +131,15 @@ def _sensitivity(found: Analysis) -> dict[str, Any] | None:
         "notes": study.notes,
         "untried": [note for note in study.notes if note.startswith(UNTRIED)],
         "vary": study.vary,
-        "priors": priors.values(),
-        "furthest": priors[wide.idxmax()] if len(wide) else None,
-        "own": own.to_dict(),
-        "own_shift": max(abs(own[end] - priors[baseline][end]) for end in ends),
-        "more_slopes": len(slopes) > MOST_SLOPES,
         "level": study.thresholds["level"],
-        "figure": picture(study.plot),
-        "forest": slopes and picture(study.plot_coefficients, slopes[:MOST_SLOPES]),
+        "refits": [_refits(found.fit, study, submodel) for submodel in shown],
+        "forest": terms and picture(study.plot_coefficients, terms[:MOST_SLOPES]),
+        "forest_caption": f"{caption}.",
     }
 
 
 def _compared(study: PriorSensitivity) -> dict[str, dict[str, Any]]:
-    """Return the mean probabilities by set of priors, the model's own first."""
+    """Return each submodel's mean by set of priors, the model's own first."""
     found: dict[str, dict[str, Any]] = {}
     for row in _rows(study.own_verdict.summary()):
         priors, quantity = row["name"]
@@ -108,14 +151,8 @@ def _methods(found: Analysis) -> list[str]:
     """Return the paragraphs and references of the methods text, for the fit that is shown."""
     study, more = found.study, []
     if study and study.own_fit:
-        more.append(study_sentences(study.own_verdict, study.vague_verdict))
+        more.append(study_sentences(study.own_verdict, study.vague_verdict, study.reference_priors))
     return methods_text(found.fit.posterior, *more).split("\n\n")
-
-
-def _slopes(model: OccupancyModel) -> list[str]:
-    design = model.data.occupancy
-    terms = zip(design.terms, design.intercepts, strict=True)
-    return [f"occupancy.{term}" for term, intercept in terms if not intercept]
 
 
 def _effects(fit: Fit, submodel: str) -> dict[str, Any]:
@@ -136,7 +173,7 @@ def _data(found: Analysis) -> dict[str, Any]:
     sites = found.fit.site_occupancy(seed=found.seed)
     missed = sites[~sites["detected"] & (sites["visits_used"] > 0)]
     tables = [block for block in survey._blocks() if isinstance(block, pd.DataFrame)]
-    used = {*data.occupancy.variables, *data.detection.variables}
+    used = set(variables_of(model))
     covariates = [row for table in tables for row in _rows(table)]
     return {
         "counts": survey.summary().to_dict(),
@@ -159,35 +196,40 @@ def _data(found: Analysis) -> dict[str, Any]:
 
 def _contents(found: Analysis) -> dict[str, Any]:
     fit, model = found.fit, found.fit.model
-    designs = {name: model.data.designs[name] for name in model.data.designs}
+    designs = model.data.designs
     checks = fit.check(seed=found.seed)
     checks["verdict"] = checks["diagnosis"].str.partition(":")[0]
     return {
         "fit": fit,
+        "submodels": model.data.submodels,
+        "links": link_names(model.data),
         "mle": found.mle,
         "seed": found.seed,
         "formulas": {n: d.formula.strip().removeprefix("~").strip() for n, d in designs.items()},
         "varies": {name: bool(design.variables) for name, design in designs.items()},
-        "random": any(design.random for design in designs.values()),
+        "random": model.data.has_effects,
         "study": _sensitivity(found),
-        "effects": {
-            name: _effects(fit, name) for name in model.data.designs if designs[name].variables
-        },
+        "effects": {name: _effects(fit, name) for name in designs if designs[name].variables},
         "priors": _rows(model.prior_table()),
         "implied": _by_name(model.implied_priors()),
-        "prior_figure": picture(model.plot_priors, size=(7.5, 3)),
+        "prior_figure": picture(model.plot_priors, size=(7.5, 3) if len(designs) <= 3 else None),
         "checks": _rows(checks),
         "check_figure": (checks["verdict"] != "cannot tell").any()
         and picture(fit.plot_check, seed=found.seed, size=(7, 5.8)),
         "residuals": {
-            n: picture(fit.plot_residuals, n, scale=_SMALL)
-            for n in model.data.designs
-            if designs[n].variables
+            n: picture(fit.plot_residuals, n, scale=_SMALL) for n in designs if designs[n].variables
         },
         "methods": _methods(found),
         **_estimates(found),
         **_data(found),
     }
+
+
+def _natural(value: float, submodel: Submodel, fine: bool = False) -> str:
+    """Write a probability or a rate. `fine` gives a probability a third digit."""
+    if submodel.link.is_probability:
+        return text.probability(value, fine)
+    return scales.value_text(submodel.link, value)
 
 
 def _render(contents: dict[str, Any]) -> str:
@@ -200,12 +242,13 @@ def _render(contents: dict[str, Any]) -> str:
     )
     environment.filters |= {"number": text.number, "probability": text.probability}
     environment.globals |= {"number": text.number, "significant": text.significant}
-    constants = {"version": __version__}
+    environment.filters |= {"natural": _natural, "joined": joined}
+    constants = {"version": __version__, "alarm": ALARM}
     return text.printable(environment.get_template("page.html").render(contents | constants))
 
 
 def write_report(
-    model: OccupancyModel | Fit,
+    model: Model | Fit,
     path: str | os.PathLike[str] = "report.html",
     *,
     seed: int | np.random.Generator | None = None,
@@ -221,7 +264,7 @@ def write_report(
 
     Parameters
     ----------
-    model : OccupancyModel or Fit
+    model : Model or Fit
         A model is fitted first. A fit is shown as it is.
     path : str or Path
         An earlier report is replaced once the new one is complete.
@@ -229,9 +272,9 @@ def write_report(
         The same seed gives the same page. By default a fit's own.
     title : str
     sensitivity : bool, list of priors or PriorSensitivity
-        The priors that the occupancy intercept and slopes take in turn, a finished study of this
-        model, or False for no refits. By default Normal priors with σ = 1, 2, 10 and 100,
-        or just one with random intercepts.
+        The priors that the intercept and slopes of each ecological submodel, such as occupancy,
+        take in turn; a finished study of this model; or False for no refits. By default Normal
+        priors with σ = 1, 2, 10 and 100, or just one with random intercepts.
     progress : bool
         Show a bar during steps that take more than two seconds.
     overwrite : bool
@@ -250,8 +293,10 @@ def write_report(
     ...     write_report(model, f"{folder}/report.html", seed=1).name
     'report.html'
     """
-    if not isinstance(model, OccupancyModel | Fit):
-        raise OccupriorError(f"Expected an OccupancyModel or a Fit, not {type(model).__name__}.")
+    if not isinstance(model, Model | Fit):
+        raise OccupriorError(
+            f"Expected a Model, such as an OccupancyModel, or a Fit, not {type(model).__name__}."
+        )
     target = check_writable(path, output.REPORT, overwrite)
     seed = model.seed if seed is None and isinstance(model, Fit) else settle_seed(seed)
     with recording() as caught:
@@ -260,7 +305,7 @@ def write_report(
     fit, raised = found.fit, {str(each.message): each.category for each in caught}
     # A fit's warnings join these, and the page lists them one by one.
     of_mle = [note for note in found.mle.notes if note not in fit.model.notes] if found.mle else []
-    joined = set(map(" ".join, (fit.model.notes, fit.problems, fit.prior_conflicts, of_mle)))
+    together = set(map(" ".join, (fit.model.notes, fit.problems, fit.prior_conflicts, of_mle)))
     notes = [
         *earlier_warnings(fit.model),
         *fit.model.notes,
@@ -270,7 +315,7 @@ def write_report(
         *(
             m
             for m, kind in raised.items()
-            if issubclass(kind, OccupriorWarning) and m not in joined
+            if issubclass(kind, OccupriorWarning) and m not in together
         ),
     ]
     page = _render(contents | {"title": title, "notes": dict.fromkeys(notes)})

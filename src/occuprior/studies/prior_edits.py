@@ -15,7 +15,7 @@ from occuprior.priors.base import number
 
 type Place = tuple[str, int]  # a submodel, and a position in its `parameter_names`
 
-MOST_VALUES = 200
+MOST_VALUES = 200  # a range, or an endless generator, would otherwise fill the memory
 
 
 def read_keys(vary: Any, submodels: Collection[str] = ("occupancy", "detection")) -> list[str]:
@@ -83,7 +83,7 @@ def _beta_counts(prior: Beta, factor: float) -> list[float]:
 
 
 def widened(prior: Prior, factor: float) -> Prior:
-    """Return the prior with its spread on the logit scale multiplied about its centre."""
+    """Return the prior with its spread on the link's scale multiplied about its centre."""
     if factor == 1:
         return prior
     values = prior.parameters

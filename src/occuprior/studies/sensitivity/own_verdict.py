@@ -8,23 +8,25 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from occuprior.design import Design, apply_formulas
+from occuprior.design import Design, Submodel, apply_formulas
 from occuprior.errors import listing
-from occuprior.models import MLE, Fit, OccupancyModel
+from occuprior.models import MLE, Fit, Model
 from occuprior.priors import StudentT
 from occuprior.results.units import to_units
+from occuprior.studies.sensitivity import scales
 from occuprior.studies.sensitivity import table as tables
 from occuprior.studies.sensitivity.shifts import (
     EFFECT_SHIFT,
     ENDS,
     LOOSER,
     RowShift,
+    ecological,
     group_sds,
     interval_sd,
     row_medians,
+    sign,
     slopes,
 )
-from occuprior.studies.sensitivity.table import SYMBOLS
 
 OWN, DEFAULT = "the model's own priors", "the default priors"
 #: Twice as wide as the slopes' default, yet with under a tenth of its mass outside 0.01 to 0.99.
@@ -37,22 +39,19 @@ BEYOND_DOUBT = 2.0  # a result this many times its limit stands even if diagnost
 MOST_REASONS = 6
 
 
-def alternatives(model: OccupancyModel) -> dict[str, OccupancyModel]:
+def alternatives(model: Model) -> dict[str, Model]:
     """Return the model under other reasonable priors, each on every parameter.
 
     A prior is reasonable only per SD of a covariate, so these models are standardised.
     """
-    designs = [model.data.designs[name] for name in SYMBOLS]
+    designs = model.data.designs.values()
     usual, suffix = model.with_priors({}, keep=False), ""
-    if not designs[0].standardize:
-        first, second = (Design.from_dict(d.to_dict() | {"standardize": True}) for d in designs)
-        if len(first.scaling) or len(second.scaling):
-            data = apply_formulas(
-                model.survey,
-                model.family.submodels,
-                {d.submodel: d for d in (first, second)},
-                quiet=True,
-            )
+    if not model.standardize:
+        scaled = {
+            d.submodel: Design.from_dict(d.to_dict() | {"standardize": True}) for d in designs
+        }
+        if any(len(design.scaling) for design in scaled.values()):
+            data = apply_formulas(model.survey, model.family.submodels, scaled, quiet=True)
             usual, suffix = model.from_data(model.survey, data), " on standardised covariates"
     keys = [f"{d.submodel}.slopes" for d in designs]
     keys += [f"{d.submodel}.intercept" for d in designs if d.intercepts.any()]
@@ -71,10 +70,16 @@ class Difference(NamedTuple):
     ratio: float  # to its limit; above 1 it counts
     text: str
     against: str | None = None  # the other fit
+    terms: tuple[str, ...] = ()  # if it is about single effects
 
 
-def _estimate(row: pd.Series, form: str = ".2f") -> str:
-    return f"{row['median']:{form}} ({row['lower']:{form}} to {row['upper']:{form}})"
+def _effect_text(row: pd.Series) -> str:
+    return f"{row['median']:.3g} ({row['lower']:.3g} to {row['upper']:.3g})"
+
+
+def _narrowing(own: pd.Series, other: pd.Series) -> float:
+    """Return how much shorter the first interval is than the second, as a ratio to the limit."""
+    return (other["upper"] - other["lower"]) / (NARROWER * (own["upper"] - own["lower"]) + 1e-300)
 
 
 @dataclass(frozen=True)
@@ -105,67 +110,81 @@ class OwnVerdict:
             values = np.array(list(parameters.values()))
             if not self._fits[OWN].model.standardize:
                 values = np.asarray(to_units(data, "original")) @ values
-            means, rows = tables.probability_draws(fit), {}
-            for symbol in SYMBOLS.values():
-                rows[symbol] = tables.describe(means[symbol], self.level, ess, True)
+            rows = {
+                each.symbol: tables.describe(fit.draws.mean(each.name), self.level, ess, each.link)
+                for each in data.submodels.values()
+            }
             for name, draws in zip(parameters, values, strict=True):
-                rows[name] = tables.describe(draws, self.level, ess, False)
+                rows[name] = tables.describe(draws, self.level, ess, None)
             found[label] = pd.DataFrame.from_dict(rows, orient="index")
         return found
 
     def summary(self) -> pd.DataFrame:
-        """Return the mean probabilities under each set of priors, by (priors, quantity)."""
-        rows = {k: t.loc[list(SYMBOLS.values()), ENDS] for k, t in self._tables.items()}
-        return pd.concat(rows, names=["priors", "quantity"]) if rows else pd.DataFrame(columns=ENDS)
+        """Summarise each submodel's mean under each set of priors.
+
+        Returns
+        -------
+        DataFrame
+            `lower`, `median` and `upper`, by (priors, quantity).
+        """
+        if self.fit is None:
+            return pd.DataFrame(columns=ENDS)
+        symbols = [submodel.symbol for submodel in self.fit.model.family.submodels]
+        rows = {label: table.loc[symbols, ENDS] for label, table in self._tables.items()}
+        return pd.concat(rows, names=["priors", "quantity"])
 
     def _against_likelihood(self, fit: Fit) -> Iterator[Difference]:
         if self.mle is None or fit.model.notes:
             return
         own, estimates = self._tables[OWN], tables.mle_values(self.mle)
-        for name, symbol in SYMBOLS.items():
-            if np.isfinite(best := estimates[symbol]):
+        place = ", on the boundary" if self.mle.boundary else ""
+        for submodel in fit.model.family.submodels:
+            row, link = own.loc[submodel.symbol], submodel.link
+            if not np.isnan(best := estimates[submodel.symbol]):
                 yield Difference(
-                    abs(own.loc[symbol, "median"] - best) / (LOOSER * self.shift),
-                    f"Mean {name} is {_estimate(own.loc[symbol])}, but the likelihood alone puts "
-                    f"it at {best:.2f}{', on the boundary' if self.mle.boundary else ''}.",
+                    scales.gap(link, row["median"], best) / scales.limit(link, LOOSER * self.shift),
+                    f"Mean {submodel.words} is {scales.estimate_text(link, row)}, but the "
+                    f"likelihood alone puts it at {scales.value_text(link, best)}{place}.",
                 )
-        if unbounded := [
-            name for name in slopes(fit.model.data) if not np.isfinite(estimates[name])
-        ]:
+        names = list(slopes(fit.model.data))
+        if unbounded := tuple(name for name in names if not np.isfinite(estimates[name])):
             text = f"The likelihood alone has no finite estimate of {listing(unbounded)}."
-            yield Difference(np.inf, text)
+            yield Difference(np.inf, text, terms=unbounded)
         errors = tables.standard_errors(self.mle)
-        for name in errors.index.intersection(list(slopes(fit.model.data))):
+        for name in errors.index.intersection(names):
             row, best = own.loc[name], estimates[name]
             yield Difference(
                 abs(row["median"] - best) / errors[name] / tables.FAR_FROM_MLE,
-                f"{name} is {_estimate(row, '.3g')}, but the likelihood alone puts it at "
+                f"{name} is {_effect_text(row)}, but the likelihood alone puts it at "
                 f"{best:.3g} (SE {errors[name]:.2g}).",
+                terms=(name,),
             )
 
-    def _means(self, label: str) -> Iterator[Difference]:
-        for name, symbol in SYMBOLS.items():
-            own, other = (self._tables[key].loc[symbol] for key in (OWN, label))
-            gaps = (own[ENDS] - other[ENDS]).abs()
-            ratios = [gaps["median"] / self.shift, gaps.max() / (LOOSER * self.shift)]
-            ratios.append(_narrowing(own, other))
-            text = f"Mean {name} is {_estimate(own)}, against {_estimate(other)} under {label}."
-            yield Difference(max(ratios), text, label)
-            if other["second_mode"] < self.peak_mass / 2:
-                text = f"Mean {name} has two modes, but only one under {label}."
-                yield Difference(own["second_mode"] / self.peak_mass, text, label)
+    def _mean(self, submodel: Submodel, label: str) -> Iterator[Difference]:
+        name, link = submodel.words, submodel.link
+        own, other = (self._tables[key].loc[submodel.symbol] for key in (OWN, label))
+        own_ends, other_ends = (scales.compared(link, row[ENDS]) for row in (own, other))
+        gaps = (own_ends - other_ends).abs()
+        ratio = max(
+            gaps["median"] / scales.limit(link, self.shift),
+            gaps.max() / scales.limit(link, LOOSER * self.shift),
+            _narrowing(own_ends, other_ends),
+        )
+        text = (
+            f"Mean {name} is {scales.estimate_text(link, own)}, against "
+            f"{scales.estimate_text(link, other)} under {label}."
+        )
+        yield Difference(ratio, text, label)
+        if other["second_mode"] < self.peak_mass / 2:
+            text = f"Mean {name} has two modes, but only one under {label}."
+            yield Difference(own["second_mode"] / self.peak_mass, text, label)
 
     def _rows(self, fit: Fit, label: str) -> Iterator[Difference]:
-        data, limit = fit.model.data, LOOSER * self.shift
-        for name in SYMBOLS:
-            if data.designs[name].variables:
-                own, other = (row_medians(each, name) for each in (fit, self.others[label]))
-                moved = RowShift.between(own, other, limit)
-                text = (
-                    f"Under {label}, {name} differs by over {limit:g} at {moved.share:.0%} of "
-                    f"{data.submodels[name].level}s, and by up to {moved.largest:.2f}."
-                )
-                yield Difference(moved.size / limit, text, label)
+        for submodel in fit.model.family.submodels:
+            if fit.model.data.designs[submodel.name].variables:
+                own, other = (row_medians(each, submodel) for each in (fit, self.others[label]))
+                moved = RowShift.between(submodel, own, other, self.shift)
+                yield Difference(moved.size / moved.limit, moved.sentence(label, "differs"), label)
 
     def _effects(self, fit: Fit, label: str) -> Iterator[Difference]:
         for name in (*slopes(fit.model.data), *group_sds(fit.model.data)):
@@ -173,24 +192,23 @@ class OwnVerdict:
             sd = min(interval_sd(row["lower"], row["upper"], self.level) for row in (own, other))
             ratios = [abs(own["median"] - other["median"]) / (EFFECT_SHIFT * sd)]
             ratios.append(_narrowing(own, other))
-            if _sign(own) != _sign(other):
+            if sign(own) != sign(other):
                 ratios.append(abs(own["above_0"] - other["above_0"]) / FLIP)
-            text = (
-                f"{name} is {_estimate(own, '.3g')}, against {_estimate(other, '.3g')} "
-                f"under {label}."
-            )
-            yield Difference(max(ratios), text, label)
+            text = f"{name} is {_effect_text(own)}, against {_effect_text(other)} under {label}."
+            yield Difference(max(ratios), text, label, (name,))
 
     @cached_property
     def _against_priors(self) -> list[Difference]:
         found: list[Difference] = []
         for label in self.others if self.fit else ():
             own = self._fits[OWN]
-            found += [*self._means(label), *self._rows(own, label), *self._effects(own, label)]
+            for submodel in own.model.family.submodels:
+                found += self._mean(submodel, label)
+            found += [*self._rows(own, label), *self._effects(own, label)]
         return found
 
     @cached_property
-    def _at_fault(self) -> list[str]:
+    def _further_from_mle(self) -> list[str]:
         """The other priors that give another answer, where the model's own is the likelihood's."""
         if self.fit is None or self.mle is None:
             return []
@@ -209,7 +227,9 @@ class OwnVerdict:
     def _differences(self) -> list[Difference]:
         if self.fit is None:
             return []
-        counted = (each for each in self._against_priors if each.against not in self._at_fault)
+        counted = (
+            each for each in self._against_priors if each.against not in self._further_from_mle
+        )
         return [*self._against_likelihood(self.fit), *counted]
 
     @cached_property
@@ -231,6 +251,16 @@ class OwnVerdict:
                 return True
         return None if self.problems else False
 
+    @cached_property
+    def only_terms(self) -> list[str]:
+        """The effects that the priors drove, if the rest of the result is known to stand."""
+        if self.fit is None or self.fit.model.notes or self.fit.prior_conflicts or self.problems:
+            return []
+        counted = [each for each in self._differences if each.ratio > 1]
+        if not all(each.terms for each in counted):
+            return []
+        return list(dict.fromkeys(term for each in counted for term in each.terms))
+
     @property
     def headline(self) -> str:
         """The answer in a sentence."""
@@ -242,21 +272,29 @@ class OwnVerdict:
             return "Yes. This rests on the priors, because the data cannot settle every parameter."
         if self.fit.prior_conflicts:
             return "Yes. The priors conflict with the data."
+        if self.only_terms:
+            return (
+                f"Yes, but only for {listing(self.only_terms)}. The rest of the answer agrees with "
+                "that from other reasonable priors."
+            )
         if self.answer:
             return "Yes. Other reasonable priors, or the likelihood alone, give another answer."
-        agreeing = ["other reasonable priors"] if len(self._at_fault) < len(self.others) else []
+        agreeing = (
+            ["other reasonable priors"] if len(self._further_from_mle) < len(self.others) else []
+        )
         if any(difference.against is None for difference in self._differences):
             agreeing.append("the likelihood alone")
         return f"No. The answer is much the same from {' and from '.join(agreeing)}."
 
-    def _agreement(self) -> Iterator[str]:
-        name, symbol = next(iter(SYMBOLS.items()))
+    def _agreement(self, submodel: Submodel) -> str:
+        symbol, link = submodel.symbol, submodel.link
         values = [
-            f"{_estimate(table.loc[symbol])} under {label}" for label, table in self._tables.items()
+            f"{scales.estimate_text(link, table.loc[symbol])} under {label}"
+            for label, table in self._tables.items()
         ]
-        if self.mle and np.isfinite(best := tables.mle_values(self.mle)[symbol]):
-            values.append(f"{best:.2f} by maximum likelihood")
-        yield f"Mean {name} is {'; '.join(values)}."
+        if self.mle and not np.isnan(best := tables.mle_values(self.mle)[symbol]):
+            values.append(f"{scales.value_text(link, best)} by maximum likelihood")
+        return f"Mean {submodel.words} is {'; '.join(values)}."
 
     @property
     def reasons(self) -> list[str]:
@@ -264,25 +302,18 @@ class OwnVerdict:
         found = []
         if self.fit is not None:
             counted = [each.text for each in self._differences if each.ratio > 1]
-            found += [*self.fit.prior_conflicts, *(counted[:MOST_REASONS] or self._agreement())]
+            found += [*self.fit.prior_conflicts, *counted[:MOST_REASONS]]
             if len(counted) > MOST_REASONS:
                 found.append(f"Other comparisons that differ: {len(counted) - MOST_REASONS}.")
-            if self._at_fault:
+            if not counted or self.only_terms:
+                found += map(self._agreement, ecological(self.fit.model))
+            if self._further_from_mle:
                 found.append(
-                    f"The model's own fit agrees with the likelihood. The differing fits "
-                    f"under {listing(self._at_fault)} lie further from it, and so do not count."
+                    "The model's own fit agrees with the likelihood. The differing fits under "
+                    f"{listing(self._further_from_mle)} lie further from it, and so do not count."
                 )
             largest = max((each.ratio for each in self._differences), default=0)
             certain = self.fit.model.notes or self.fit.prior_conflicts
             if 1 / CLOSE < largest < CLOSE and not certain:
                 found.append("This is a close call: the largest difference is near its limit.")
         return found + [f"Under {label}: {text}" for label, text in self.problems.items()]
-
-
-def _narrowing(own: pd.Series, other: pd.Series) -> float:
-    """Return how much shorter the first interval is than the second, as a ratio to the limit."""
-    return (other["upper"] - other["lower"]) / (NARROWER * (own["upper"] - own["lower"]) + 1e-300)
-
-
-def _sign(row: pd.Series) -> int:
-    return 1 if row["lower"] > 0 else -1 if row["upper"] < 0 else 0

@@ -14,6 +14,7 @@ import pandas as pd
 from occuprior.arguments import positive_number, settle_seed, whole_number
 from occuprior.display import Block, Displayed
 from occuprior.errors import ConvergenceWarning, OccupriorError, warn
+from occuprior.links import LOGIT
 from occuprior.models import OccupancyModel
 from occuprior.priors import Prior
 from occuprior.priors.comparing import EDGES, by_label
@@ -36,7 +37,16 @@ COLUMNS = [
     *("mean", "median", "mode", "lower", "upper", "mle", "median_minus_mle", "mode_minus_mle"),
     *("near_0", "near_1", "two_modes", "second_mode", "ess", "r_hat", "problems"),
 ]
-MOST_FITS = 1_000_000
+MOST_FITS = 1_000_000  # every task and row is held in memory
+
+
+def _problems(table: pd.DataFrame) -> Iterator[str]:
+    problems = table["problems"]
+    if len(found := problems[problems != ""]):
+        yield (
+            f"{len(found):,} of {len(problems):,} fits failed, or failed their diagnostics, "
+            f"and are left out of the summary and the statements. The first: {found.iloc[0]}"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +71,11 @@ class SimulationStudy(Saved, Displayed):
     def summary(self) -> pd.DataFrame:
         """Return bias, coverage and the share of two modes, by design and prior, with their SEs.
 
-        `bias` and `rmse` are those of the posterior median. `left_out` counts the fits with
-        problems, which enter no other column.
+        Returns
+        -------
+        DataFrame
+            `bias` and `rmse` are those of the posterior median. `left_out` counts the fits with
+            problems, which enter no other column.
         """
         table, keys = self.table, [*DESIGN, "prior"]
         truth, sound = table.index.get_level_values("psi").to_numpy(), table["problems"] == ""
@@ -93,15 +106,7 @@ class SimulationStudy(Saved, Displayed):
     @property
     def verdict(self) -> str:
         """Which of the paper's statements hold here, and how the posterior differs from them."""
-        return "\n".join([*sentences(self.statements), *self._problems()])
-
-    def _problems(self) -> Iterator[str]:
-        problems = self.table["problems"]
-        if len(found := problems[problems != ""]):
-            yield (
-                f"{len(found):,} of {len(problems):,} fits failed, or failed their diagnostics, "
-                f"and are left out of the summary and the statements. The first: {found.iloc[0]}"
-            )
+        return "\n".join([*sentences(self.statements), *_problems(self.table)])
 
     def _by_design(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """Split a table by design, naming each by what sets it apart."""
@@ -113,7 +118,17 @@ class SimulationStudy(Saved, Displayed):
         }
 
     def plot(self, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw the first replicate's posteriors, a panel per design (the paper's Fig 3)."""
+        """Draw the first replicate's posteriors, a panel per design (the paper's Fig 3).
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            The panels take its place.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
         from occuprior.plots.sensitivity import Posteriors, plot_posteriors
 
         designs = self._by_design(self.table.xs(1, level="replicate"))
@@ -124,7 +139,17 @@ class SimulationStudy(Saved, Displayed):
         return plot_posteriors(surveys, "Occupancy ψ", self.level, ax)
 
     def plot_summary(self, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw bias, coverage and the share of two modes over the replicates."""
+        """Draw bias, coverage and the share of two modes over the replicates.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            The panels take its place.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
         from occuprior.plots.sensitivity import plot_performance
 
         designs = {k: rows.droplevel(DESIGN) for k, rows in self._by_design(self.summary()).items()}
@@ -141,7 +166,7 @@ class SimulationStudy(Saved, Displayed):
 def _fit(model: OccupancyModel, prior: Prior, seed: int, options: Mapping, level: float) -> dict:
     fit = model.with_priors({"occupancy.intercept": prior}).fit(seed, **options)
     checks, psi = tables.diagnostics(fit), fit.draws.mean("occupancy")
-    return tables.describe(psi, level, checks["ess"], True) | checks | {"masses": bin_masses(psi)}
+    return tables.describe(psi, level, checks["ess"], LOGIT) | checks | {"masses": bin_masses(psi)}
 
 
 def _survey(
@@ -203,6 +228,10 @@ def simulation_study(
     progress : bool
         Show a bar if the study takes more than two seconds.
 
+    Returns
+    -------
+    SimulationStudy
+
     Examples
     --------
     >>> study = simulation_study(sites=50, priors=["logistic", "normal(0, 500)"], seed=1)
@@ -224,18 +253,15 @@ def simulation_study(
         for own in row
     ]
     surveys = run_tasks(_survey, tasks, "Simulating", executor, progress)
-    rows = [
-        r
-        for s in surveys
-        for r in ([tables.failed(s)] * len(grid) if isinstance(s, Failure) else s)
-    ]
+    rows = []
+    for survey in surveys:
+        rows += [tables.failed(survey)] * len(grid) if isinstance(survey, Failure) else survey
     levels = dict(zip(DESIGN, settings, strict=True))
     levels |= {"replicate": list(range(1, replicates + 1)), "prior": list(grid)}
     table = tables.assemble(rows, levels, tables.PEAK_MASS)[COLUMNS]
     table["seed"] = seeds.repeat(len(grid))
     first = np.arange(len(rows)).reshape(len(designs), replicates, -1)[:, 0]
     masses = np.array([[rows[i].get("masses", np.nan * EDGES[1:]) for i in row] for row in first])
-    study = SimulationStudy(grid, table, masses, float(level), seed)
-    for text in study._problems():
+    for text in _problems(table):
         warn(text, ConvergenceWarning)
-    return study
+    return SimulationStudy(grid, table, masses, float(level), seed)

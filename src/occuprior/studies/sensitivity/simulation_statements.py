@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from occuprior.priors import Normal, Prior, resolve
+from occuprior.studies.sensitivity.shifts import ENDS, SHIFT
 from occuprior.studies.sensitivity.table import BINS
 
 CLOSE = 0.03  # of a mode to the MLE: the MLE's own bin or, as a rule, the next
-MOVE = 0.05
 _FINDINGS = {0.9: "holds", 0.5: "holds in part", 0.0: "fails"}  # by the least share of fits
 
 
@@ -28,11 +28,11 @@ def _tests(
     yield "With σ > 100 the posterior has two modes", sd > 100, fits["two_modes"].astype(bool)
     weak = fits["prior"].isin([logistic, str(resolve("dorazio"))])
     yield "With the t and the Logistic the mode is close to the MLE", weak, close
-    ends = fits[["lower", "median", "upper"]]
+    ends = fits[ENDS]
     surveys = [fits[name] for name in ("psi", "p", "visits", "sites", "replicate")]
     shift = ends - ends.where(fits["prior"] == logistic, axis=0).groupby(surveys).transform("first")
     largest = (fits["sites"] == fits["sites"].max()) & shift["median"].notna()
-    felt = (shift.abs().max(axis=1) > MOVE) | fits["two_modes"].astype(bool)
+    felt = (shift.abs().max(axis=1) > SHIFT) | fits["two_modes"].astype(bool)
     yield "Even with the most sites, σ > 100 changes the result", largest & (sd > 100), felt
 
 

@@ -2,25 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
-from occuprior.links import LOGIT
-from occuprior.models import MLE, Fit
-from occuprior.results.prior.implied import bin_masses, near_ends, prior_predictor
+from occuprior.arrays import Array
+from occuprior.design import ModelData, Submodel
+from occuprior.links import Link
+from occuprior.models import MLE, Fit, Model
+from occuprior.results.draws import to_natural
+from occuprior.results.prior.implied import bin_masses, prior_predictor
 from occuprior.results.summaries import interval_levels
 from occuprior.studies.running import Failure
+from occuprior.studies.sensitivity import scales
 
-if TYPE_CHECKING:
-    from occuprior.models import OccupancyModel
-
-type Array = np.ndarray
 type Row = dict[str, Any]
 
-SYMBOLS = {"occupancy": "psi", "detection": "p"}
 BINS = 50
 PEAK_MASS = 0.05
 SURE = 3.0  # Monte Carlo SEs
@@ -65,25 +63,39 @@ def modes(probabilities: Array, ess: float) -> tuple[float, float]:
 
 
 def _densest(ordered: Array) -> float:
-    """Return the mode of a coefficient: the middle of the densest tenth or so of its draws."""
+    """Return the mode of a coefficient or rate: the middle of the densest tenth of its draws."""
     span = max(1, len(ordered) // 10)
     widths = np.cumsum(np.append(0, ordered[span:] - ordered[:-span]))
     return float(ordered[np.argmin(widths[span:] - widths[:-span]) + span])
 
 
-def describe(draws: Array, level: float, ess: float, probability: bool) -> Row:
-    """Summarise one quantity. `mcse` is the largest Monte Carlo SE of the three quantiles."""
-    ordered, levels = np.sort(draws), np.array(interval_levels(level))
+def _quantile_error(ordered: Array, levels: Array, ess: float) -> float:
+    """Return the largest Monte Carlo SE of some quantiles."""
     margin = SURE * np.sqrt(levels * (1 - levels) / ess)
-    places = np.array([levels - margin, levels, levels + margin]) * (len(draws) - 1)
-    low, middle, high = np.interp(places, np.arange(len(draws)), ordered)
-    row: Row = dict(zip(("lower", "median", "upper"), middle, strict=True))
-    row |= {"mean": draws.mean(), "mcse": np.maximum(high - middle, middle - low).max() / SURE}
-    if probability:
+    places = np.array([levels - margin, levels, levels + margin]) * (len(ordered) - 1)
+    low, middle, high = np.interp(places, np.arange(len(ordered)), ordered)
+    return np.maximum(high - middle, middle - low).max() / SURE
+
+
+def describe(draws: Array, level: float, ess: float, link: Link | None) -> Row:
+    """Summarise a probability or rate that has this link, or a parameter, which has none.
+
+    `mcse` is the largest Monte Carlo SE of the three quantiles, and for a rate, of their logs.
+    """
+    ordered, levels = np.sort(draws), np.array(interval_levels(level))
+    quantiles = np.interp(levels * (len(draws) - 1), np.arange(len(draws)), ordered)
+    row: Row = dict(zip(("lower", "median", "upper"), quantiles, strict=True))
+    row["mean"] = draws.mean()
+    row["mcse"] = _quantile_error(scales.compared(link, ordered) if link else ordered, levels, ess)
+    if not link:
+        return row | {"mode": _densest(ordered), "above_0": np.mean(draws > 0)}
+    row["near_0"], row["near_1"] = scales.near_ends(link, draws)
+    if link.is_probability:
         row["mode"], row["second_mode"] = modes(draws, ess)
-        row["near_0"], row["near_1"] = np.mean(draws < 0.01), np.mean(draws > 0.99)
     else:
-        row["mode"], row["above_0"] = _densest(ordered), np.mean(draws > 0)
+        # r / (r + middle) has room for piles at 0 and ∞. A large rate must not join the latter.
+        middle = np.clip(row["median"], 1, link.extremes[1])
+        row["mode"], row["second_mode"] = _densest(ordered), modes(draws / (draws + middle), ess)[1]
     return row
 
 
@@ -94,57 +106,63 @@ def diagnostics(fit: Fit) -> Row:
     return {"ess": float(ess), "r_hat": found["r_hat"].max(), "problems": " ".join(fit.problems)}
 
 
-def intercepts(model: "OccupancyModel") -> dict[str, tuple[str, int]]:
-    """Name the probability that each intercept stands for, with its submodel and column."""
+def intercepts(data: ModelData) -> dict[str, tuple[Submodel, int]]:
+    """Name the probability or rate that each intercept stands for, with its submodel and column."""
     found = {}
-    for submodel, symbol in SYMBOLS.items():
-        design = model.data.designs[submodel]
+    for name, submodel in data.submodels.items():
+        design = data.designs[name]
         for j in (columns := np.flatnonzero(design.intercepts)):
             level = f".{design.terms[j]}" if len(columns) > 1 else ""
-            found[f"{symbol}_intercept{level}"] = submodel, int(j)
+            found[f"{submodel.symbol}_intercept{level}"] = submodel, int(j)
     return found
 
 
-def probability_draws(fit: Fit) -> dict[str, Array]:
-    """Return mean ψ, mean p, and the probability at each intercept."""
-    found = {"psi": fit.draws.mean("occupancy"), "p": fit.draws.mean("detection")}
-    for name, (submodel, j) in intercepts(fit.model).items():
-        found[name] = expit(fit.draws.coefficients[submodel][:, j])
+def natural_quantities(data: ModelData) -> dict[str, Submodel]:
+    """Name each mean and each value at an intercept, with its submodel."""
+    means = {submodel.symbol: submodel for submodel in data.submodels.values()}
+    return means | {name: submodel for name, (submodel, _) in intercepts(data).items()}
+
+
+def natural_draws(fit: Fit) -> dict[str, Array]:
+    """Return the draws of `natural_quantities`."""
+    found = fit.draws.means()
+    for name, (submodel, j) in intercepts(fit.model.data).items():
+        found[name] = submodel.link.inverse(fit.draws.coefficients[submodel.name][:, j])
     return found
 
 
 def posterior_rows(fit: Fit, level: float) -> dict[str, Row]:
-    """Return a row for each probability, coefficient and SD."""
+    """Return a row for each probability, rate, coefficient and SD."""
     checks = diagnostics(fit)
+    links = {name: each.link for name, each in natural_quantities(fit.model.data).items()}
     return {
-        name: describe(draws, level, checks["ess"], probability) | checks
-        for probability, found in (
-            (True, probability_draws(fit)),
-            (False, fit.posterior.parameter_draws()),
-        )
-        for name, draws in found.items()
+        name: describe(draws, level, checks["ess"], links.get(name)) | checks
+        for name, draws in (natural_draws(fit) | fit.posterior.parameter_draws()).items()
     }
 
 
-def prior_rows(model: "OccupancyModel") -> dict[str, Row]:
-    """Return a row for each quantity, with the prior mass near 0 and 1 if it is a probability."""
-    ends = {
-        symbol: near_ends(logit(expit(prior_predictor(model, submodel, 64)).mean(axis=1)), LOGIT)
-        for submodel, symbol in SYMBOLS.items()
-    }
-    for name, (submodel, j) in intercepts(model).items():
-        low, high = model.submodel_priors[submodel].coefficients[j].cdf([0.01, 0.99], "probability")
+def prior_rows(model: Model) -> dict[str, Row]:
+    """Return a row for each quantity, with the prior mass at the extremes where it has any."""
+    ends = {}
+    for each in model.family.submodels:
+        means = to_natural(each.link, prior_predictor(model, each.name, 64)).mean(axis=1)
+        ends[each.symbol] = scales.near_ends(each.link, means)
+    for name, (each, j) in intercepts(model.data).items():
+        prior = model.submodel_priors[each.name].coefficients[j]
+        low, high = prior.cdf(each.link.forward(each.link.extremes))
         ends[name] = low, 1 - high
     rows = {name: {"prior_near_0": low, "prior_near_1": high} for name, (low, high) in ends.items()}
     return rows | {".".join(pair): {} for pair in model.data.parameter_index}
 
 
 def mle_values(mle: MLE) -> dict[str, float]:
-    """Return the MLE of each quantity. On the boundary a probability is 0 or 1, a logit ±inf."""
+    """Return the MLE of each quantity. On the boundary a coefficient is ±inf, and a rate may be."""
     estimates = mle.coefficients["estimate"]
     found = mle.probabilities.to_dict()
-    for name, (submodel, j) in intercepts(mle.model).items():
-        found[name] = expit(estimates[submodel].iloc[j])
+    for name, (submodel, j) in intercepts(mle.model.data).items():
+        estimate, link = estimates[submodel.name].iloc[j], submodel.link
+        endless = estimate == np.inf and not link.is_probability
+        found[name] = np.inf if endless else link.inverse(estimate)
     return found | {".".join(pair): value for pair, value in estimates.items()}
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import occuprior as op
-from occuprior.errors import ConvergenceWarning
+from occuprior.errors import ConvergenceWarning, PriorWarning
 from occuprior.studies.sensitivity.simulation import simulation_study
 
 LOGISTIC, TIGHT, WIDE = "logistic(0, 1)", "normal(0, 0.25)", "normal(0, 1000)"
@@ -17,7 +17,8 @@ def study():
 def test_a_row_can_be_repeated_from_its_seed(study):
     row = study.table.loc[0.9, 0.2, 10, 400, 3, TIGHT]
     model = op.OccupancyModel(op.simulate(400, 10, 0.9, 0.2, seed=row["seed"]))
-    fit = model.with_priors({"occupancy.intercept": TIGHT}).fit(row["seed"] + 1, chains=2)
+    with pytest.warns(PriorWarning, match="conflict"):
+        fit = model.with_priors({"occupancy.intercept": TIGHT}).fit(row["seed"] + 1, chains=2)
     assert row["upper"] == pytest.approx(fit.probabilities().loc["psi", "upper"])
     assert row["mle"] == model.mle(quiet=True).probabilities["psi"]
     assert study.table["seed"].nunique() == 8

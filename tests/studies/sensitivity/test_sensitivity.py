@@ -15,7 +15,7 @@ from occuprior.studies.sensitivity.simulation import simulation_study
 from occuprior.studies.sensitivity.study import prior_sensitivity
 from occuprior.studies.sensitivity.table import describe, modes
 
-REFERENCE = Path(__file__).parents[1] / "reference"
+REFERENCE = Path(__file__).parents[2] / "reference"
 BOTH = ["occupancy.intercept", "occupancy.slopes"]
 T, LOGISTIC = "student_t(7.763, 0, 1.566)", "logistic(0, 1)"
 
@@ -282,7 +282,7 @@ def test_noise_rarely_makes_a_second_mode_and_a_spike_holds_its_own_mass():
 
 def test_the_mode_of_a_coefficient_is_where_it_is_densest():
     draws = np.random.default_rng(1).gamma(3, size=40_000)
-    assert describe(draws, 0.95, 40_000, False)["mode"] == pytest.approx(2, abs=0.2)
+    assert describe(draws, 0.95, 40_000, None)["mode"] == pytest.approx(2, abs=0.2)
 
 
 def dask_client():

@@ -86,6 +86,36 @@ def test_a_narrow_prior_is_blamed_and_not_the_vague_ones_that_follow_the_data():
     assert study_of(model.with_priors(occupancy("normal(0, 100)"))).prior_driven is False
 
 
+@pytest.mark.parametrize("survey", ["fox", "skewed"])
+def test_a_prior_that_became_the_reference_does_not_count_as_tried(survey):
+    if survey == "skewed":
+        model, term = op.OccupancyModel(skewed_survey()[0], "~ x"), "occupancy.x"
+        priors, widest = ["normal(0, 3)", "normal(0, 5)", "normal(0, 100)"], 5
+    elif "meso_redfox.csv" in TABLES:
+        model, term = op.OccupancyModel(table("meso_redfox.csv"), *FOX), "occupancy.HDens_5km"
+        priors, widest = ["normal(0, 5)", "normal(0, 10)", "normal(0, 100)"], 10
+    else:
+        pytest.skip("OCCUPRIOR_TABLES is not set")
+    model = model.with_priors({"occupancy.slopes": "normal(0, 1.4)"})
+    study = study_of(model, priors)
+    assert study.summary().loc["normal(0, 100)", "kind"] == "reference"
+    assert study.sensitive is None
+    assert f"as wide as normal(0, {widest}) hold {term} back" in study.vague_verdict.headline
+    assert f"as wide as Normal(mean = 0, SD = {widest}) held {term} back" in study.methods_text()
+    assert "changed little" not in study.methods_text()
+
+    wider = study_of(model, [*priors, "normal(0, 1000)"])
+    assert (wider.sensitive, wider.vague_verdict.robust) == (False, False)
+    assert f"as wide as normal(0, {widest}) hold {term} back" in wider.vague_verdict.headline
+    assert "The remaining priors, up to" in wider.methods_text()
+
+
+def test_a_prior_without_an_sd_is_named_and_not_given_one():
+    study = study_of(op.OccupancyModel(op.simulate(300, 5, 0.5, 0.5, seed=1)), "cauchy(0, 15)")
+    assert "up to Cauchy(location = 0, scale = 15), changed little" in study.methods_text()
+    assert study.vague_verdict.headline.endswith("up to cauchy(0, 15).")
+
+
 @pytest.mark.parametrize("slope", [0, 0.6])
 def test_a_prior_that_drives_an_effect_and_not_the_mean(slope):
     survey = op.simulate(150, 4, 0.5, 0.6, occupancy={"x": slope}, seed=1)
@@ -116,6 +146,21 @@ def test_a_level_without_a_detection_has_the_effect_that_its_prior_gives_it():
     assert "no finite estimate of occupancy.habitat[scree]" in study.verdict
 
 
+def test_one_small_level_does_not_condemn_the_rest():
+    y = op.simulate(400, 4, 0.6, 0.6, seed=1).y.values.copy()
+    y[:3] = 0
+    habitat = ["scree"] * 3 + ["forest"] * 200 + ["meadow"] * 197
+    model = op.OccupancyModel(op.Survey.from_arrays(y, {"habitat": habitat}), "~ habitat")
+    study = study_of(model)
+    assert study.prior_driven is True
+    assert "only for occupancy.habitat[scree]. The rest of the answer agrees" in study.verdict
+    assert "for occupancy.habitat[scree], but not the rest" in study.methods_text()
+    # The rest is cleared only if it does agree.
+    tight = study_of(model.with_priors({"detection.intercept": "normal(0.4, 0.005)"}))
+    assert tight.prior_driven is True
+    assert "The rest" not in tight.verdict
+
+
 def test_the_sd_of_groups_is_judged():
     rng = np.random.default_rng(1)
     p = expit(np.repeat(rng.normal(0, 1, 8), 15))[:, None]
@@ -142,7 +187,7 @@ def test_a_fit_is_judged_as_it_is_and_a_failed_comparison_is_no_acquittal(monkey
 
 
 def test_a_study_of_the_first_release_has_no_first_answer_and_keeps_its_priors():
-    saved = op.load(Path(__file__).parents[1] / "storage" / "format_1_studies.nc")
+    saved = op.load(Path(__file__).parents[2] / "storage" / "format_1_studies.nc")
     study = saved["PriorSensitivity"]
     assert study.prior_driven is None
     assert "Not tested" in study.verdict

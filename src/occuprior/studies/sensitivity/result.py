@@ -1,0 +1,257 @@
+"""What a sensitivity study returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import xarray as xr
+
+from occuprior.design import Submodel
+from occuprior.display import Block, Displayed
+from occuprior.errors import OccupriorError, listing, suggest
+from occuprior.models import MLE, Fit, Model
+from occuprior.priors import Prior
+from occuprior.results.methods import methods_text
+from occuprior.storage import Saved
+from occuprior.studies.sensitivity import scales
+from occuprior.studies.sensitivity import table as tables
+from occuprior.studies.sensitivity.grid import Grid
+from occuprior.studies.sensitivity.methods import study_sentences
+from occuprior.studies.sensitivity.own_verdict import OwnVerdict
+from occuprior.studies.sensitivity.shifts import ecological
+from occuprior.studies.sensitivity.vague_verdict import VagueVerdict
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def _check_quantity(quantity: str, known: Sequence[str], what: str) -> None:
+    if quantity not in known:
+        raise OccupriorError(
+            f"This {what} cannot show {quantity!r}.{suggest(str(quantity), known)} "
+            f"It can show {listing(known, 20)}."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PriorSensitivity(Saved, Displayed):
+    """One model's posteriors under many priors. `prior_sensitivity` makes it.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By (prior, quantity). The quantities are each submodel's symbol, such as `psi`, for its
+        mean over sites or visits; ``<symbol>_intercept`` for its value at the intercept; and each
+        ``<submodel>.<term>``, on the scale of the link.
+    fits : dict
+        The `Fit` under each prior, by the prior's text.
+    failures : dict
+        Why each fit that is not in `fits` failed.
+    mle : MLE or None
+        None for a model with random intercepts.
+    notes : tuple of str
+        What else to know; they end the verdict.
+    own_fit : Fit or None
+        The fit under the model's own priors. None if it failed, or in a study saved without it.
+    alternatives : dict
+        The fits under other reasonable priors, with which `own_fit` is compared.
+    comparison_failures : dict
+        Why `own_fit`, or a fit that is not in `alternatives`, failed.
+    reference_priors : dict
+        The prior of each varied key in the fit called `reference`. If they differ, that fit is
+        called "weak priors" and has no entry in `priors`.
+    """
+
+    model: Model
+    vary: tuple[str, ...]
+    priors: dict[str, Prior]
+    reference: str
+    table: pd.DataFrame
+    fits: dict[str, Fit]
+    failures: dict[str, str]
+    mle: MLE | None
+    thresholds: dict[str, float]
+    seed: int
+    notes: tuple[str, ...]
+    own_fit: Fit | None = None
+    alternatives: dict[str, Fit] = field(default_factory=dict)
+    comparison_failures: dict[str, str] = field(default_factory=dict)
+    reference_priors: dict[str, Prior] = field(default_factory=dict)
+
+    @cached_property
+    def own_verdict(self) -> OwnVerdict:
+        """The first half of `verdict`, as `question`, `answer`, `headline` and `reasons`."""
+        limits = (self.thresholds[name] for name in ("level", "shift", "peak_mass"))
+        return OwnVerdict(
+            self.own_fit, self.alternatives, self.comparison_failures, self.mle, *limits
+        )
+
+    @cached_property
+    def vague_verdict(self) -> VagueVerdict:
+        """The second half of `verdict`, as `question`, `answer`, `headline` and `reasons`."""
+        grid = Grid(
+            self.model,
+            self.table,
+            self.fits,
+            self.mle,
+            self.priors,
+            self.reference,
+            self.vary,
+            **self.thresholds,
+        )
+        return VagueVerdict(grid)
+
+    @property
+    def prior_driven(self) -> bool | None:
+        """Whether the model's own priors drove its result. None if the fits cannot settle it."""
+        return self.own_verdict.answer
+
+    @property
+    def sensitive(self) -> bool | None:
+        """Whether the wide priors that were tried would have. None if the fits cannot settle it."""
+        return self.vague_verdict.answer
+
+    @property
+    def verdict(self) -> str:
+        """Both answers and their reasons in plain words, a line for each."""
+        lines = []
+        for half in (self.own_verdict, self.vague_verdict):
+            lines.append(f"{half.question} {half.headline}")
+            lines += [f"- {reason}" for reason in half.reasons]
+        return "\n".join([*lines, *self.notes])
+
+    def methods_text(self) -> str:
+        """Return `Fit.methods_text` of the model's own fit, with a paragraph on this study.
+
+        Returns
+        -------
+        str
+            Two paragraphs and their references, separated by blank lines.
+        """
+        if self.own_fit is None:
+            raise OccupriorError(
+                "This study holds no fit under the model's own priors. Run prior_sensitivity "
+                "again, or use the methods_text() of a fit."
+            )
+        paragraph = study_sentences(self.own_verdict, self.vague_verdict, self.reference_priors)
+        return methods_text(self.own_fit.posterior, paragraph)
+
+    def summary(self, quantity: str | None = None) -> pd.DataFrame:
+        """Summarise one submodel's mean under each prior.
+
+        Parameters
+        ----------
+        quantity : str, optional
+            Its symbol. By default that of the first ecological submodel, such as ``"psi"``.
+
+        Returns
+        -------
+        DataFrame
+            By prior: its `kind`, some columns of `table`, and `shift`, the furthest that the median
+            or an end of the interval is from the reference's. For a rate, `shift` is relative: 0.2
+            means that the larger is 20% above the smaller.
+        """
+        submodels = {each.symbol: each for each in self.model.family.submodels}
+        quantity = self._or_default(quantity)
+        _check_quantity(quantity, list(submodels), "summary")
+        submodel, grid = submodels[quantity], self.vague_verdict.grid
+        columns = ["median", "lower", "upper", "mode", "mle", "near_1", "two_modes"]
+        rows = self._rows(quantity)[columns]
+        rows.insert(0, "kind", grid.kinds)
+        return rows.assign(shift=scales.as_change(submodel.link, grid.shifts(submodel)))
+
+    def to_xarray(self) -> xr.Dataset:
+        """Return `table` as labelled arrays.
+
+        Returns
+        -------
+        xarray.Dataset
+            With the dimensions (prior, quantity). `two_modes` is 1, 0 or NaN.
+        """
+        coords = {name: list(self.table.index.unique(name)) for name in ("prior", "quantity")}
+        columns = self.table.astype({"two_modes": float}).items()
+        shape = len(coords["prior"]), -1
+        return xr.Dataset(
+            {name: (tuple(coords), column.to_numpy().reshape(shape)) for name, column in columns},
+            coords,
+        )
+
+    def plot(self, quantity: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the posterior of a probability or rate under each prior, with the MLE marked.
+
+        Parameters
+        ----------
+        quantity : str, optional
+            A submodel's symbol, such as ``"p"``, or one like ``"psi_intercept"``. By default the
+            symbol of the first ecological submodel.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        from occuprior.plots.sensitivity import plot_probability, plot_rate
+
+        submodels = tables.natural_quantities(self.model.data)
+        quantity = self._or_default(quantity)
+        _check_quantity(quantity, list(submodels), "figure")
+        submodel = submodels[quantity]
+        draws = {label: tables.natural_draws(fit)[quantity] for label, fit in self.fits.items()}
+        draw = plot_probability if submodel.link.is_probability else plot_rate
+        label = self._axis_label(quantity, submodel)
+        return draw(draws, self._rows(quantity), label, self.thresholds["level"], ax)
+
+    def plot_coefficients(
+        self, terms: str | Sequence[str] | None = None, *, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw a forest plot of coefficients across the priors.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Such as ``"occupancy.forest"``. By default every coefficient and SD.
+        ax : matplotlib Axes, optional
+            The panels take its place.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        from occuprior.plots.sensitivity import plot_forest
+
+        data = self.model.data
+        units = {
+            f"{name}.{term}": "Logits" if data.submodels[name].link.is_probability else "Log rate"
+            for name, term in data.parameter_index
+        }
+        chosen = dict.fromkeys([terms] if isinstance(terms, str) else terms or units)
+        for term in chosen:
+            _check_quantity(term, list(units), "figure")
+        rows = pd.concat([self.table.xs(t, level="quantity", drop_level=False) for t in chosen])
+        return plot_forest(rows, units, self.thresholds["level"], ax)
+
+    def _or_default(self, quantity: str | None) -> str:
+        return ecological(self.model)[0].symbol if quantity is None else quantity
+
+    def _rows(self, quantity: str) -> pd.DataFrame:
+        return self.table.xs(quantity, level="quantity", drop_level=False).droplevel("quantity")
+
+    def _axis_label(self, quantity: str, submodel: Submodel) -> str:
+        label = f"{submodel.words.capitalize()} {submodel.letter}"
+        if place := quantity.removeprefix(submodel.symbol).removeprefix("_"):
+            return f"{label} at the {place.replace('.', ' of ', 1)}"
+        if self.model.data.designs[submodel.name].variables:
+            return f"{label}, mean over {submodel.level}s"
+        return label
+
+    def _blocks(self) -> Sequence[Block]:
+        blocks: list[Block] = [f"Prior sensitivity: {self.model.formulas}"]
+        blocks += self.verdict.split("\n")
+        for submodel in (shown := ecological(self.model)):
+            if len(shown) > 1:
+                blocks.append(submodel.label)
+            blocks.append(self.summary(submodel.symbol))
+        return blocks
