@@ -147,9 +147,9 @@ def plot_rate(
     panel.set_xticks(place(ticks), [f"{x:g}" for x in ticks])
     panel.set_xlim(limits)
     step = (high / low) ** (1 / bins)
-    for side, edge in (("mass below", low * step), ("mass above", high / step)):
+    for side, edge in (("below", low * step), ("above", high / step)):
         for pile in panel.collections:
-            if str(pile.get_label()).startswith(side):
+            if str(pile.get_label()).startswith(f"mass {side}"):
                 pile.set_label(f"{side} {float(f'{edge:.2g}'):g}")
     add_key([panel])
     return figure
@@ -179,7 +179,7 @@ def plot_forest(
         if stretched:
             linear = 10 ** np.round(np.log10(reach.min()))
             panel.set_xscale("symlog", linthresh=linear)
-            panel.locator_params("x", numticks=6)
+            panel.locator_params("x", numticks=5)
             panel.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
             panel.autoscale_view()
         panel.set_ylim(-0.6, len(y) - 0.4)

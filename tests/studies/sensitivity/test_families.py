@@ -87,7 +87,7 @@ def test_figures_show_a_rate_on_its_own_scale(study):
     [mle] = (line.get_xdata()[0] for line in ax.lines if line.get_label() == "MLE")
     rate = 10 ** ((mle - ticks["1"]) / (ticks["10"] - ticks["1"]))
     assert rate == pytest.approx(study.mle.probabilities["lambda"])
-    assert "mass above 0.99" not in [text.get_text() for text in ax.get_legend().get_texts()]
+    assert not any("0.99" in text.get_text() for text in ax.get_legend().get_texts())
     assert study.plot("r_intercept").axes[0].get_xlabel() == "Detection r at the intercept"
     units = [ax.get_xlabel().partition(" (")[0] for ax in study.plot_coefficients().axes]
     assert units == ["Logits", "Logits", "Log rate", "Logits", "Logits"]

@@ -13,7 +13,7 @@ from occuprior.models import MLE, Fit, Model
 from occuprior.priors import Prior
 from occuprior.studies.prior_edits import priors_in_force
 from occuprior.studies.sensitivity import scales
-from occuprior.studies.sensitivity.shifts import EFFECT_SHIFT, ENDS, ecological
+from occuprior.studies.sensitivity.shifts import EFFECT_SHIFT, ENDS, ecological, slopes
 from occuprior.studies.sensitivity.table import FAR_FROM_MLE, distances_from_mle
 
 TIGHT = 1.25  # σ; anything narrower says clearly more than a uniform probability does
@@ -88,7 +88,11 @@ class Grid:
 
     def held_back(self, label: str) -> str:
         """Name the coefficient that a prior in `too_narrow` keeps furthest from its MLE."""
-        return str(self._shortfalls(label).idxmax())
+        shortfalls = self._shortfalls(label)
+        held = shortfalls[shortfalls > EFFECT_SHIFT]
+        # An intercept falls short along with a slope that is held back, but is not the cause.
+        held_slopes = held[held.index.isin(list(slopes(self.model.data)))]
+        return str((held_slopes if len(held_slopes) else held).idxmax())
 
     @cached_property
     def too_narrow(self) -> list[str]:
