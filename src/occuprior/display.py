@@ -32,10 +32,16 @@ def blocks_html(blocks: Sequence[Block]) -> str:
 
 
 class Displayed:
-    """Gives `repr` and `_repr_html_` to a class that defines `_blocks`."""
+    """Gives `repr` and `_repr_html_` to a class that defines `display_blocks`."""
 
-    def _blocks(self) -> Sequence[Block]:
-        """Return a title, then paragraphs of plain text and tables."""
+    def display_blocks(self) -> Sequence[Block]:
+        """Describe the object for display.
+
+        Returns
+        -------
+        sequence of str and DataFrame
+            A title, then paragraphs of plain text and tables.
+        """
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -43,8 +49,8 @@ class Displayed:
             block
             if isinstance(block, str)
             else block.to_string(float_format=_number, max_rows=60, na_rep="")
-            for block in self._blocks()
+            for block in self.display_blocks()
         )
 
     def _repr_html_(self) -> str:
-        return blocks_html(self._blocks())
+        return blocks_html(self.display_blocks())

@@ -11,7 +11,7 @@ import xarray as xr
 import occuprior as op
 from occuprior import loading
 from occuprior.storage.kinds import CLASSES
-from occuprior.studies.selection import ranking, tuning
+from occuprior.studies.selection import aic, tuning
 
 PRIORS, FEW = ["normal(0, 2)"], {"seed": 1, "draws": 250}
 
@@ -77,7 +77,7 @@ def test_every_kind_of_the_first_release_still_works():
 def test_a_class_may_move_and_gain_a_field(results, tmp_path, monkeypatch):
     results["AICTable"].save(old := tmp_path / "old.nc")
     added = [("added", int, field(default=7))]
-    bases, home = (ranking.AICTable,), tuning.__name__
+    bases, home = (aic.AICTable,), tuning.__name__
     later = make_dataclass("AICTable", added, bases=bases, frozen=True, module=home)
     with monkeypatch.context() as patch:
         patch.setitem(loading.CLASSES, "AICTable", later)

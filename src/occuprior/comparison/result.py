@@ -316,7 +316,7 @@ class Comparison(BayesFactor):
         title = hypotheses(self.groups, self.shared_prior is not None)
         return plot_strength(self.prior_strength(weights), evidence.GRADES, title, ax)
 
-    def _blocks(self) -> list[Block]:
+    def display_blocks(self) -> list[Block]:
         given = " given H1" if self.shared_prior is not None else ""
         return [
             "Comparison of two occupancies",

@@ -141,7 +141,7 @@ class ComparisonTable(Displayed):
         title = hypotheses(self.groups, bool(self._shared))
         return plot_bayes_factors(self._wide("log_bf10"), self.decision_changes, title, ax)
 
-    def _blocks(self) -> list[Block]:
+    def display_blocks(self) -> list[Block]:
         blocks: list[Block] = [
             "Comparisons of two occupancies",
             hypotheses(self.groups, bool(self._shared)),

@@ -159,6 +159,9 @@ class ModelData(Displayed):
                 "Make them with occuprior.design.apply_formulas."
             )
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         title = f"{len(self.sites):,} sites and {len(self.y):,} visits in the likelihood"
-        return [title, *(block for design in self.designs.values() for block in design._blocks())]
+        return [
+            title,
+            *(block for design in self.designs.values() for block in design.display_blocks()),
+        ]

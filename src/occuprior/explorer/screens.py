@@ -146,7 +146,7 @@ def occupancy_screen(data: Data, psi_prior: str, p_prior: str, seed: Any) -> Scr
         screen.warnings = [*screen.warnings, *mle.notes, *fit.problems]
         truth = {"truth": data.truth} if data.truth else {}
         screen.picture = picture(plot_estimates(fit, mle, **truth))
-        about = [block for block in data.survey._blocks() if isinstance(block, str)]
+        about = [block for block in data.survey.display_blocks() if isinstance(block, str)]
         screen.blocks = [estimates(fit, mle).round(6), *about]
         screen.code = f"""{_IMPORTS}
 from occuprior.explorer.views import estimates, plot_estimates
@@ -183,7 +183,7 @@ def comparison_screen(
             _check_priors({"the common occupancy": shared_prior})
             options["shared_prior"] = shared_prior
         result = compare_occupancy(*counts, **options)
-        screen.picture, screen.blocks = picture(result.plot()), result._blocks()[1:]
+        screen.picture, screen.blocks = picture(result.plot()), result.display_blocks()[1:]
         screen.code = f"""{_IMPORTS}
 
 result = {_call(compare_occupancy, *counts, **options)}

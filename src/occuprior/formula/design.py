@@ -409,7 +409,7 @@ class Design(Displayed):
             raise FormulaError(f"The saved design is damaged: {cause}") from None
         return design
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         blocks: list[Block] = [f"Design of {self.submodel}: {self.formula}"]
         blocks.append(f"Columns: {listing(self.terms, 30)}")
         blocks += [f"Random intercept: {g}, {len(v):,} groups" for g, v in self.random.items()]

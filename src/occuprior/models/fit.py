@@ -829,7 +829,7 @@ class Fit(Displayed):
         """
         return figures.elpd(self.loo(), ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         chains, draws, _ = self.posterior.parameters.shape
         return [
             f"Posterior: {self.model.formulas}",

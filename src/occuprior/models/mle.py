@@ -251,7 +251,7 @@ class MLE(Displayed):
         """
         return figures.ranked(self.site_occupancy(), ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         return [
             f"Maximum likelihood: {self.model.formulas}",
             f"log L = {self.log_likelihood:.3f}, AIC = {self.aic:.2f}",

@@ -183,7 +183,7 @@ class Model(Specification, Displayed):
             warn(" ".join(mle.notes), DataWarning)
         return mle
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         title, scale = self.family.title, "standardised" if self.standardize else "as given"
         return [
             f"{title[0].upper()}{title[1:]}: {self.formulas}",

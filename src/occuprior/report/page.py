@@ -172,7 +172,7 @@ def _data(found: Analysis) -> dict[str, Any]:
     survey, data = model.survey, model.data
     sites = found.fit.site_occupancy(seed=found.seed)
     missed = sites[~sites["detected"] & (sites["visits_used"] > 0)]
-    tables = [block for block in survey._blocks() if isinstance(block, pd.DataFrame)]
+    tables = [block for block in survey.display_blocks() if isinstance(block, pd.DataFrame)]
     used = set(variables_of(model))
     covariates = [row for table in tables for row in _rows(table)]
     return {

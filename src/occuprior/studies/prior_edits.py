@@ -18,7 +18,7 @@ type Place = tuple[str, int]  # a submodel, and a position in its `parameter_nam
 MOST_VALUES = 200  # a range, or an endless generator, would otherwise fill the memory
 
 
-def read_keys(vary: Any, submodels: Collection[str] = ("occupancy", "detection")) -> list[str]:
+def read_keys(vary: Any, submodels: Collection[str]) -> list[str]:
     """Return one or several keys of priors as a list."""
     keys = list(vary) if isinstance(vary, list | tuple) else [vary]
     if not keys or not all(isinstance(key, str) for key in keys):

@@ -363,7 +363,7 @@ class Survey(Displayed):
         """
         export.write_csv(self._data, path, overwrite)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         return description.describe(self._data)
 
 

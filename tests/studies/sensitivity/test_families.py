@@ -21,21 +21,29 @@ WIDE, WEAK = "normal(0, 1000)", "weak priors"
 
 
 class Calls(op.Family):
-    """Every site is occupied, and a visit hears the species if it calls at least once."""
+    """A visit to an occupied site hears the species if it calls at least once."""
 
     name = "calls"
     title = "model of calls"
-    submodels = (op.Submodel("call_rate", "mu", "visit", link="log"),)
+    submodels = (op.Submodel("call_rate", "mu", "visit", "log"), op.Submodel("use", "psi", "site"))
+    ecological = ("call_rate",)
+
+    def states(self, predictors, y, surveyed):
+        rate = pt.exp(pt.clip(predictors["call_rate"], -300, 300))
+        heard = pt.switch(surveyed, pt.switch(y, pt.log(-pt.expm1(-rate)), -rate), 0).sum(axis=-1)
+        empty = pt.switch(y.any(axis=-1), -1e300, -pt.softplus(predictors["use"]))
+        return heard - pt.softplus(-predictors["use"]), empty
 
     def log_likelihood(self, predictors, y, surveyed):
-        rate = pt.exp(pt.clip(predictors["call_rate"], -300, 300))
-        return pt.switch(surveyed, pt.switch(y, pt.log(-pt.expm1(-rate)), -rate), 0).sum(axis=-1)
+        return pt.logaddexp(*self.states(predictors, y, surveyed))
 
     def presence(self, predictors, y, surveyed):
-        return pt.ones_like(predictors["call_rate"][..., 0])
+        return pt.sigmoid(pt.sub(*self.states(predictors, y, surveyed)))
 
     def simulate(self, predictors, rng):
-        return np.log(rng.exponential(size=predictors["call_rate"].shape)) < predictors["call_rate"]
+        used = rng.logistic(size=predictors["use"].shape) < predictors["use"]
+        waits = rng.exponential(size=predictors["call_rate"].shape)
+        return used[..., None] & (np.log(waits) < predictors["call_rate"])
 
 
 class CallModel(op.Model):
@@ -115,8 +123,8 @@ def test_the_report_has_every_submodel(study, tmp_path):
         assert text in page
 
 
-def test_a_lone_rate_that_the_data_settle_is_robust(tmp_path):
-    model = CallModel(op.simulate(100, 4, psi=1, p=0.7, seed=1))
+def test_a_rate_that_the_data_settle_is_robust(tmp_path):
+    model = CallModel(op.simulate(150, 4, psi=0.7, p=0.7, seed=1))
     found = op.prior_sensitivity(model, WIDE, seed=1, chains=2)
     assert found.reference == "normal(0, 1.5)"
     assert (found.prior_driven, found.sensitive) == (False, False)

@@ -113,7 +113,7 @@ class CorrectedComparison(BayesFactor):
         corrected, naive = (result.posterior.density(self.groups) for result in (self, self.naive))
         return plot_joint(corrected, self._headline(), ax, naive=naive)
 
-    def _blocks(self) -> list[Block]:
+    def display_blocks(self) -> list[Block]:
         return [
             "Comparison of two occupancies, corrected for detection",
             *self._setting(),

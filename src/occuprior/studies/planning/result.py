@@ -75,7 +75,7 @@ class SurveyPlan(Saved, Displayed):
             return plot_budget(self.table[column], self.best, self.level, ax)
         return plot_grid(self.table[column], self.level, ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         psi, p = (" and ".join(f"{x:g}" for x in values) for values in (self.psi, self.p))
         blocks: list[Block] = [
             f"Survey plan for ψ = {psi}, p = {p}",

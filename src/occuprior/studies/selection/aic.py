@@ -55,7 +55,7 @@ class AICTable(Saved, Displayed):
         label = f"Δ{self.criterion} (lower is better)"
         return plot_ranking(self.table["delta"], None, self.table["weight"], label, ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         return [f"Models ranked by {self.criterion}", self.table.round(2).astype(str), *self.notes]
 
 

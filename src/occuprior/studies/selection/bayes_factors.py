@@ -89,7 +89,7 @@ class BayesFactors(Saved, Displayed):
 
         return plot_widths(self.sensitivity, self.reference, ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         shown = self.table.assign(
             log_marginal_likelihood=self.table["log_marginal_likelihood"].map("{:.2f}".format)
         )

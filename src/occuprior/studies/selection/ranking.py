@@ -83,7 +83,7 @@ class ModelRanking(Saved, Displayed):
 
         return plot_site_differences(self.sites, ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         title = f"Models ranked by {self.method}, with {self.weights} weights"
         return [title, self.table.round(2).astype(str), *self.notes]
 

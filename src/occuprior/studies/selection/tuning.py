@@ -93,7 +93,7 @@ class Tuning(Saved, Displayed):
         best = self.table["elpd"].idxmax()
         return plot_paths(self.coefficients, best, self.best.family, link, ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         shown = self.table.set_index("prior").round(2).astype(str)
         return [f"Best prior by {self.method}: {self.best}", shown, *self.notes]
 

@@ -247,7 +247,7 @@ class PriorSensitivity(Saved, Displayed):
             return f"{label}, mean over {submodel.level}s"
         return label
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         blocks: list[Block] = [f"Prior sensitivity: {self.model.formulas}"]
         blocks += self.verdict.split("\n")
         for submodel in (shown := ecological(self.model)):

@@ -16,6 +16,7 @@ from occuprior.specification import Specification
 from occuprior.studies.sensitivity import scales
 
 ENDS = ["lower", "median", "upper"]
+LONGER, MOST_REFITS = 4, 3  # a close call is refitted with 4 times the draws, for 3 priors
 SHIFT = 0.05  # the change in a mean probability that counts, unless the user sets another
 ROW_SHARE = 0.05  # of the sites, or visits, that must move
 LOOSER = 2  # a single site, an end of an interval or the MLE may move this many times `shift`

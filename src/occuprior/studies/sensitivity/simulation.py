@@ -155,7 +155,7 @@ class SimulationStudy(Saved, Displayed):
         designs = {k: rows.droplevel(DESIGN) for k, rows in self._by_design(self.summary()).items()}
         return plot_performance(designs, self.level, ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         return [
             f"Simulation study of the prior on ψ: {len(self.table):,} fits, seed {self.seed}",
             *self.verdict.split("\n"),

@@ -1,6 +1,6 @@
 """Refit a model under many priors, to show how much of the answer is the prior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -11,13 +11,15 @@ from occuprior.arguments import positive_number, settle_seed, whole_number
 from occuprior.errors import ConvergenceWarning, OccupriorError, listing, warn
 from occuprior.inference.sampling import METHODS
 from occuprior.models import MLE, Fit, Model
+from occuprior.priors import Prior
 from occuprior.priors.comparing import by_label
 from occuprior.results.summaries import interval_levels
 from occuprior.studies.running import Failure, run_tasks
 from occuprior.studies.sensitivity import table as tables
+from occuprior.studies.sensitivity.own_models import model_sensitivity
 from occuprior.studies.sensitivity.own_verdict import OWN, alternatives
 from occuprior.studies.sensitivity.result import PriorSensitivity
-from occuprior.studies.sensitivity.shifts import SHIFT
+from occuprior.studies.sensitivity.shifts import LONGER, MOST_REFITS, SHIFT
 from occuprior.studies.sensitivity.variants import (
     MIXED,
     keys_by_prior,
@@ -26,8 +28,6 @@ from occuprior.studies.sensitivity.variants import (
     variant,
     varied_keys,
 )
-
-_LONGER, _MOST_REFITS = 4, 3  # a close call is refitted with 4 times the draws, for 3 priors
 
 
 def fit_options(draws: int, chains: int, method: str = "auto") -> dict[str, Any]:
@@ -84,10 +84,11 @@ def _table(
 
 
 def prior_sensitivity(
-    model: Model | Fit,
+    model: Model | Fit | Callable[[Prior], Any],
     priors: Any = None,
     vary: str | Sequence[str] | None = None,
     *,
+    watch: str | Sequence[str] | None = None,
     seed: int | np.random.Generator | None = None,
     executor: Executor | None = None,
     reference: Any = None,
@@ -99,7 +100,7 @@ def prior_sensitivity(
     chains: int = 4,
     method: str = "auto",
     progress: bool = True,
-) -> PriorSensitivity:
+) -> Any:
     """Say whether a model's own priors drove its result, and whether vague priors would have.
 
     For `prior_driven`, the model's own fit is compared with the MLE and with fits under other
@@ -110,15 +111,20 @@ def prior_sensitivity(
 
     Parameters
     ----------
-    model : Model or Fit
-        A fit is judged as it is. A model is fitted under its own priors first.
+    model : Model, Fit or callable
+        A fit is judged as it is. A model is fitted under its own priors first. A function must
+        take a `Prior` and return a `pm.Model`, which is fitted under each of `priors` with
+        `op.sample`. It has no priors of its own, so its study answers only `sensitive`.
     priors : list of priors, their text or the names of grids, optional
-        By default the Normal grid from σ = 0.25 to 1000, the t and the Logistic.
+        By default the Normal grid from σ = 0.25 to 1000, the t and the Logistic. For a function,
+        the Logistic and σ = 10, 100 and 1000; the first is the reference, and every one counts.
     vary : str or list of str, optional
         The keys that take each prior in turn, all together; by default the intercept and slopes
         of each ecological submodel, such as occupancy. They override the model's own priors for
         every parameter that they cover. The ecological submodels are judged, and any other whose
         prior is varied.
+    watch : str or list of str, optional
+        For a function, the free variables or deterministics to judge; by default "psi".
     seed : int, optional
         The seed of every fit.
     executor : concurrent.futures.Executor or Dask client, optional
@@ -139,7 +145,7 @@ def prior_sensitivity(
 
     Returns
     -------
-    PriorSensitivity
+    PriorSensitivity, or ModelSensitivity for a function
 
     Examples
     --------
@@ -149,12 +155,33 @@ def prior_sensitivity(
     >>> study.prior_driven, study.sensitive
     (False, True)
     """
+    if callable(model):
+        if vary is not None or executor is not None or method == "nuts":
+            raise OccupriorError(
+                "The study of a function takes no vary=, executor= or method=. The function puts "
+                "the prior where it belongs, and watch= names what to judge."
+            )
+        return model_sensitivity(
+            model,
+            priors,
+            "psi" if watch is None else watch,
+            seed=seed,
+            reference=reference,
+            shift=shift,
+            level=level,
+            draws=draws,
+            chains=chains,
+            progress=progress,
+        )
+    if watch is not None:
+        raise OccupriorError("watch= is for a function that takes a prior and returns a pm.Model.")
     given = None
     if isinstance(model, Fit):
         given, model = model, model.model
     if not isinstance(model, Model):
         raise OccupriorError(
-            f"Expected a Model, such as an OccupancyModel, or a Fit, not {type(model).__name__}."
+            "Expected a Model, such as an OccupancyModel, a Fit, or a function that takes a prior "
+            f"and returns a pm.Model, not {type(model).__name__}."
         )
     interval_levels(level)
     thresholds = {
@@ -213,8 +240,8 @@ def prior_sensitivity(
         )
 
     study = gather(results := run(models | extra, draws))
-    if close := study.vague_verdict.unsettled[:_MOST_REFITS]:
-        longer = run({label: models[label] for label in close}, _LONGER * draws)
+    if close := study.vague_verdict.unsettled[:MOST_REFITS]:
+        longer = run({label: models[label] for label in close}, LONGER * draws)
         study = gather(results | {k: r for k, r in longer.items() if not isinstance(r, Failure)})
     if problems := study.own_verdict.problems | study.vague_verdict.problems:
         warn(

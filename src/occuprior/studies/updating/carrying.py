@@ -112,7 +112,7 @@ class CarriedPriors(Saved, Displayed):
         scale = joined(dict.fromkeys(each.link.noun for each in self.model.family.submodels), "or")
         return plot_loss(self.loss, scale, ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         title = f"Priors from an earlier fit: {self.model.formulas}"
         return [title, self.table.drop(columns="source"), *self.notes, self.loss]
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 import occuprior as op
 from occuprior.errors import ConvergenceWarning
-from occuprior.studies.sensitivity_of_models import model_sensitivity
+from occuprior.studies.sensitivity.own_models import model_sensitivity
 
 PRIORS = ["logistic(0, 1)", "normal(0, 2)", "normal(0, 100)"]
 

@@ -21,7 +21,15 @@ from occuprior.priors.comparing import by_label
 from occuprior.results.prior.implied import bin_masses
 from occuprior.results.summaries import interval_levels
 from occuprior.studies.running import Failure, run_tasks
-from occuprior.studies.sensitivity.shifts import EFFECT_SHIFT, ENDS, LOOSER, interval_sd
+from occuprior.studies.sensitivity.shifts import (
+    EFFECT_SHIFT,
+    ENDS,
+    LONGER,
+    LOOSER,
+    MOST_REFITS,
+    SHIFT,
+    interval_sd,
+)
 from occuprior.studies.sensitivity.table import SURE
 
 if TYPE_CHECKING:
@@ -35,7 +43,6 @@ COLUMNS = [
     *("mean", "sd", *ENDS, "shift", "mcse", "moved"),
     *("log_marginal_likelihood", "log_marginal_likelihood_mcse", "problems"),
 ]
-_LONGER, _MOST_REFITS = 4, 3  # a close call is refitted with 4 times the draws, for 3 priors
 _MOST_SHOWN = 6  # quantities in the verdict and in the figure
 
 
@@ -187,7 +194,7 @@ class ModelSensitivity(Displayed):
         panel = Posteriors(masses, rows.droplevel("quantity").assign(mle=np.nan))
         return plot_posteriors({"": panel}, chosen[0], level, ax)
 
-    def _blocks(self) -> Sequence[Block]:
+    def display_blocks(self) -> Sequence[Block]:
         shown = self.table[[*ENDS, "shift", "moved"]].swaplevel().loc[self._most_moved()]
         return [f"Prior sensitivity: {listing(self.watch)}", *self.verdict.split("\n"), shown]
 
@@ -298,7 +305,7 @@ def model_sensitivity(
     *,
     seed: int | np.random.Generator | None = None,
     reference: Any = None,
-    shift: float = 0.05,
+    shift: float = SHIFT,
     level: float = 0.95,
     draws: int = 1000,
     chains: int = 4,
@@ -385,7 +392,7 @@ def model_sensitivity(
 
     study = gather(results := run(list(grid), draws))
     if study.unsettled and not study.sensitive:
-        longer = run([study.reference, *study.unsettled[:_MOST_REFITS]], _LONGER * draws)
+        longer = run([study.reference, *study.unsettled[:MOST_REFITS]], LONGER * draws)
         study = gather(results | {k: r for k, r in longer.items() if not isinstance(r, Failure)})
     if study.problems:
         warn(
