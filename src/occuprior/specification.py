@@ -15,6 +15,7 @@ from occuprior.arrays import Array
 from occuprior.design import ModelData
 from occuprior.design.assignment import assign, read_priors
 from occuprior.design.grouping import inestimable_groupings
+from occuprior.design.levels import one_season
 from occuprior.errors import OccupriorError
 from occuprior.families.base import Family
 from occuprior.families.likelihood import KernelLikelihood, Likelihood, likelihood_of
@@ -46,7 +47,7 @@ class Specification:
         MODELS[cls.family.name] = cls
 
     def _set(self, survey: Survey, data: ModelData, given: dict[str, Prior]) -> None:
-        self._survey, self._data, self._given = survey, data, given
+        self._survey, self._data, self._given = one_season(survey), data, given
         self._assigned = {
             name: assign(design, given, data.submodels[name].priors)
             for name, design in data.designs.items()

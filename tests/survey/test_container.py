@@ -100,7 +100,7 @@ def test_subset_and_other_detections(awkward):
 
 
 def test_description(awkward, crossbill):
-    assert list(awkward.summary()) == [3, 2, 3, 3, 2, 1, 1, 0.5]
+    assert list(awkward.summary()) == [3, 2, 3, 3, 2, 1, 1, 0.5, 3, 3, 0, 0]
     assert "naive occupancy 0.500" in repr(awkward)
     assert "<b>" not in awkward._repr_html_()
     assert crossbill.summary()["sites surveyed"] == 245

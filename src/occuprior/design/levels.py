@@ -6,12 +6,29 @@ import numpy as np
 import pandas as pd
 
 from occuprior.design.submodel import LEVELS
-from occuprior.errors import FormulaError, listing, suggest
+from occuprior.errors import FormulaError, SurveyError, listing, suggest
 from occuprior.survey import Survey
 
 
 def covariate_names(survey: Survey) -> list[str]:
-    return [*survey.site_covariates, *survey.visit_covariates]
+    return [*survey.site_covariates, *survey.visit_covariates, *survey.unreadable]
+
+
+def one_season(survey: Survey) -> Survey:
+    """Return a survey of sites and visits alone, or say which other axis stands in the way."""
+    if not isinstance(survey, Survey):
+        raise SurveyError(f"Expected a Survey, not {type(survey).__name__}. See Survey.from_wide.")
+    axes = {"species": survey.species, "seasons": survey.seasons, "samples": survey.samples}
+    others = {name: labels for name, labels in axes.items() if labels is not None}
+    for name, labels in others.items():
+        if len(labels) > 1:
+            raise SurveyError(
+                f"The survey has {len(labels):,} {name}, and this model is for one. Choose it, "
+                f"as in survey.subset({name}={labels.tolist()[0]!r})."
+            )
+    return (
+        survey.subset(**{name: labels[0] for name, labels in others.items()}) if others else survey
+    )
 
 
 def survey_index(survey: Survey, level: str) -> pd.Index:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from occuprior.design.data import ModelData
-from occuprior.design.levels import covariate_names, covariate_table
+from occuprior.design.levels import covariate_names, covariate_table, one_season
 from occuprior.design.submodel import DETECTION, LEVELS, OCCUPANCY, Submodel
 from occuprior.errors import DataWarning, FormulaError, SurveyError, listing, warn
 from occuprior.formula import Design
@@ -124,8 +124,7 @@ def apply_formulas(
     -------
     ModelData
     """
-    if not isinstance(survey, Survey):
-        raise SurveyError(f"Expected a Survey, not {type(survey).__name__}. See Survey.from_wide.")
+    survey = one_season(survey)
     columns = {each.name: _columns(survey, each, formulas[each.name]) for each in submodels}
     gaps: dict[str, dict[str, Mask]] = {level: {} for level in LEVELS}
     for each in submodels:

@@ -14,7 +14,7 @@ _MOST_ROWS = 400
 
 
 def plot_histories(histories: pd.DataFrame, ax: Axes | None = None, sort: bool = True) -> Figure:
-    """Draw a table of 1, 0 and NaN, with sites as rows and visits as columns."""
+    """Draw a table of 1, 0 and NaN, with sites as rows. The columns may have several levels."""
     y = histories.to_numpy(float)
     sites, visits = y.shape
     order = np.arange(sites)
@@ -33,16 +33,23 @@ def plot_histories(histories: pd.DataFrame, ax: Axes | None = None, sort: bool =
         interpolation="nearest",
         extent=(0.5, visits + 0.5, sites + 0.5, 0.5),
     )
-    ticks = np.arange(0, visits, -(-visits // 15))
-    labels = [plain(label) for label in histories.columns[ticks]]
-    ax.set_xticks(ticks + 1, labels, rotation=90 if max(map(len, labels)) > 3 else 0)
+    # A tick and a line for each label of the first axis, such as each season.
+    outer = histories.columns.unique(0)
+    width, step = visits // len(outer), -(-len(outer) // (15 if outer.dtype.kind == "i" else 45))
+    labels = [plain(str(label)[:30]) for label in outer[::step]]
+    ticks = np.arange(0, len(outer), step) * width + (width + 1) / 2
+    ax.set_xticks(ticks, labels, rotation=90 if max(map(len, labels)) > 3 else 0)
+    if width > 1 and len(outer) <= 60:
+        edges = np.arange(1, len(outer)) * width + 0.5
+        ax.vlines(edges, 0.5, sites + 0.5, colors="black", linewidth=0.8, zorder=3)
     if visits <= 40:
         ax.vlines(np.arange(1.5, visits), 0.5, sites + 0.5, colors="white", linewidth=1)
     if sites <= 30:
         ax.set_yticks(np.arange(sites) + 1, [plain(str(s)[:30]) for s in histories.index[order]])
         ax.hlines(np.arange(1.5, sites), 0.5, visits + 0.5, colors="white", linewidth=1)
     ax.set(
-        xlabel="Visit", ylabel="Site, by number of detections" if sort and sites > 30 else "Site"
+        xlabel=", then ".join(map(str, histories.columns.names)).capitalize(),
+        ylabel="Site, by number of detections" if sort and sites > 30 else "Site",
     )
     ax.legend(
         handles=[Patch(fc=colour, ec=GREY, lw=0.5, label=s) for s, colour in _STATES.items()],

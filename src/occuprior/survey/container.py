@@ -1,167 +1,164 @@
 """The data of a survey: what readers make, and what a `Survey` holds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError, listing, suggest
+from occuprior.survey.axes import AXES, LEVELS, Axes, dims_of, enclosing, place, shape_of
 from occuprior.survey.levels import as_factor
 
 
+@dataclass(frozen=True, eq=False)
 class SurveyData:
     """Histories and covariates, copied on the way in. Nothing may change them afterwards.
 
     Attributes
     ----------
-    y : (site, visit) floats
-        1 detected, 0 not detected, NaN not surveyed.
-    by_site : DataFrame
-        Site covariates, indexed by ID.
-    by_visit : DataFrame
-        Visit covariates, with a row for each cell of ``y.ravel()``.
-    visits : Index
+    y : floats
+        1 detected, 0 not detected, NaN not surveyed, with a dimension for each of `axes`.
+    axes : dict of Index
+        The labels of the sites and visits, and of any species, seasons and samples.
+    tables : dict of DataFrame
+        The covariates at each level, with a row for each cell of that level's grid.
     notes : tuple of str
+    confirmed : floats, optional
+        Like `y`, with 1 for a detection that was verified.
+    unreadable : dict
+        Why each column that could not become a covariate could not.
+    rows : dict
+        How many rows of the source were "read", and of those "used", "merged" and "left out".
     """
 
-    def __init__(
-        self,
-        y: np.ndarray,
-        by_site: pd.DataFrame,
-        by_visit: Mapping[str, Any],
-        visits: pd.Index,
-        notes: Iterable[str] = (),
-    ) -> None:
-        self.y = np.array(y, dtype=float, order="C")
-        self.y.flags.writeable = False
-        self.by_site = by_site.rename_axis("site").copy()
-        self.by_visit = pd.DataFrame(dict(by_visit), index=pd.RangeIndex(self.y.size))
-        for name, dtype in self.by_visit.dtypes.items():
-            if dtype.kind in "iu":
-                self.by_visit[name] = self.by_visit[name].astype(float)
-            elif dtype.kind == "O" and dtype != "category":
-                self.by_visit[name] = as_factor(self.by_visit[name])
-        self.visits = visits.rename("visit")
-        self.notes = tuple(notes)
+    y: np.ndarray
+    axes: Axes
+    tables: Mapping[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    confirmed: np.ndarray | None = None
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    rows: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        axes = {axis: pd.Index(self.axes[axis], name=axis) for axis in AXES if axis in self.axes}
+        tables = {
+            level: _table(self.tables.get(level, {}), level, axes)
+            for level in LEVELS
+            if level in axes
+        }
+        shape = shape_of(list(axes), axes)
+        confirmed = None if self.confirmed is None else _fixed(self.confirmed, shape)
+        vars(self).update(y=_fixed(self.y, shape), axes=axes, tables=tables, confirmed=confirmed)
+        vars(self).update(notes=tuple(self.notes))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A plain copy of `y` would be writeable.
-        return SurveyData, (self.y, self.by_site, dict(self.by_visit), self.visits, self.notes)
+        return SurveyData, tuple(getattr(self, each.name) for each in fields(self))
 
     @property
     def sites(self) -> pd.Index:
         """Site IDs, as text."""
-        return self.by_site.index
+        return self.axes["site"]
 
     @property
-    def covariates(self) -> list[str]:
-        """The names of the site covariates, then of the visit covariates."""
-        return [*self.by_site, *self.by_visit]
+    def visits(self) -> pd.Index:
+        return self.axes["visit"]
 
-    def _checked(self, columns: Iterable[str]) -> list[str]:
-        names = [columns] if isinstance(columns, str) else list(columns)
-        known = self.covariates
-        for name in names:
-            if name not in known:
-                raise SurveyError(
-                    f"The survey has no covariate {name!r}.{suggest(str(name), known)} "
-                    f"It has: {listing(known, 30) or 'none'}."
-                )
-        return names
+    @property
+    def made(self) -> np.ndarray:
+        """Which visits were made, for any species."""
+        made = ~np.isnan(self.y)
+        return made.any(axis=0) if "species" in self.axes else made
 
-    def site_table(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
-        """Return a row per site, with these covariates or else all site covariates."""
-        table = {}
-        for name in self._checked(self.by_site if columns is None else columns):
-            if name in self.by_site:
-                table[name] = self.by_site[name].array
-            else:
-                rows = np.arange(self.y.size) // len(self.visits)
-                table[name] = one_per_site(self.by_visit[name], rows, self.sites)
-        return pd.DataFrame(table, index=self.sites.copy())
+    @property
+    def levels(self) -> dict[str, str]:
+        """The level of each covariate, by its name."""
+        return {name: level for level, table in self.tables.items() for name in table}
 
-    def visit_table(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
-        """Return a row per site and visit, with these covariates or else all."""
-        table = {}
-        for name in self._checked(self.covariates if columns is None else columns):
-            if name in self.by_visit:
-                table[name] = self.by_visit[name].array
-            else:
-                column = self.by_site[name]
-                if column.dtype == "str":
-                    column = as_factor(column)
-                table[name] = column.array.repeat(len(self.visits))
-        return pd.DataFrame(table, index=pd.RangeIndex(self.y.size))
+    def dims(self, level: str) -> tuple[str, ...]:
+        return dims_of(level, self.axes)
 
-    def subset(self, sites: Any = None, visits: Any = None) -> "SurveyData":
-        """Keep the sites and visits that labels or masks choose."""
-        rows = _positions(self.sites, sites, "site")
-        columns = _positions(self.visits, visits, "visit")
-        cells = (rows[:, None] * len(self.visits) + columns).ravel()
-        return SurveyData(
-            self.y[np.ix_(rows, columns)],
-            self.by_site.iloc[rows],
-            self.by_visit.iloc[cells].reset_index(drop=True),
-            self.visits[columns],
-            self.notes,
-        )
+    def column(self, name: str, dims: Sequence[str]) -> Any:
+        """Return a covariate for each cell of a grid. A finer one must have one value in each."""
+        if name in self.unreadable:
+            raise SurveyError(self.unreadable[name])
+        if (level := self.levels.get(name)) is None:
+            raise SurveyError(
+                f"The survey has no covariate {name!r}.{suggest(str(name), self.levels)} "
+                f"It has: {listing(self.levels, 30) or 'none'}."
+            )
+        column, own = self.tables[level][name], self.dims(level)
+        if own == tuple(dims):
+            return column.array
+        if set(own) < set(dims):
+            column = as_factor(column) if column.dtype == "str" else column
+            return column.array.take(enclosing(own, dims, self.axes))
+        if set(dims) < set(own):
+            return one_per_cell(column, enclosing(dims, own, self.axes), level, dims, self.axes)
+        raise SurveyError(f"{name!r} describes a {level}, so it has no value by {dims[-1]}.")
 
-    def with_detections(self, other: "SurveyData", by_id: bool) -> "SurveyData":
-        """Take the histories of `other`, matching its sites by ID or by position."""
-        if other.y.shape != self.y.shape:
-            raise SurveyError(f"The histories have shape {other.y.shape}, not {self.y.shape}.")
-        if by_id:
-            other = other.subset(self.sites)
-        return SurveyData(other.y, self.by_site, self.by_visit, self.visits, self.notes)
+    def table(self, level: str, columns: Iterable[str] | None = None) -> pd.DataFrame:
+        """Return a row for each cell of a level, by default with all that has one value there."""
+        dims = self.dims(level)
+        if columns is None:
+            columns = [name for name, own in self.levels.items() if {*self.dims(own)} <= {*dims}]
+        names = [columns] if isinstance(columns, str) else columns
+        index = self.tables[level].index.copy()
+        return pd.DataFrame({name: self.column(name, dims) for name in names}, index=index)
 
     def equals(self, other: "SurveyData") -> bool:
-        """Say whether everything but the notes is the same."""
+        """Say whether everything but what the reader had to say is the same."""
         return (
-            self.sites.equals(other.sites)
-            and self.visits.equals(other.visits)
-            and np.array_equal(self.y, other.y, equal_nan=True)
-            and _same(self.by_site, other.by_site)
-            and _same(self.by_visit, other.by_visit)
+            list(self.axes) == list(other.axes)
+            and all(labels.equals(other.axes[axis]) for axis, labels in self.axes.items())
+            and _same_values(self.y, other.y)
+            and _same_values(self.confirmed, other.confirmed)
+            and all(_same(table, other.tables[level]) for level, table in self.tables.items())
         )
 
 
-def one_per_site(column: pd.Series, rows: np.ndarray, sites: pd.Index) -> Any:
-    """Reduce a column to the one value that it has at each site."""
-    groups = column.groupby(rows)
-    if len(varied := np.flatnonzero(groups.nunique() > 1)):
+def _fixed(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    values = np.array(values, dtype=float, order="C").reshape(shape)
+    values.flags.writeable = False
+    return values
+
+
+def _table(columns: Any, level: str, axes: Axes) -> pd.DataFrame:
+    dims = dims_of(level, axes)
+    index = axes[level] if len(dims) == 1 else pd.RangeIndex(prod(shape_of(dims, axes)))
+    arrays = {name: getattr(columns[name], "array", columns[name]) for name in columns}
+    table = pd.DataFrame(arrays, index=index, copy=True)
+    # Finer levels are padded with gaps, which integers and text do not hold as well.
+    for name, dtype in table.dtypes.items() if len(dims) > 1 else ():
+        if dtype.kind in "iu":
+            table[name] = table[name].astype(float)
+        elif dtype.kind == "O" and dtype != "category":
+            table[name] = as_factor(table[name])
+    return table
+
+
+def one_per_cell(
+    column: pd.Series, cells: np.ndarray, level: str, dims: Sequence[str], axes: Axes
+) -> Any:
+    """Reduce a column at a finer `level` to the one value that it has in each cell of a grid."""
+    groups = column.groupby(cells)
+    if len(varied := (counts := groups.nunique()).index[counts > 1]):
         raise SurveyError(
-            f"{column.name!r} changes between visits, so it cannot describe a site: site "
-            f"{sites[varied[0]]!r} has {listing(groups.get_group(varied[0]).dropna().unique())}. "
-            "Give each site one value, or use it for detection only."
+            f"{column.name!r} changes between {level}s, so it cannot describe a {dims[-1]}: "
+            f"{place(dims, axes, varied[0])} has "
+            f"{listing(groups.get_group(varied[0]).dropna().unique())}. "
+            f"Give each {dims[-1]} one value, or use it for detection only."
         )
-    return groups.first().array
+    return groups.first().reindex(range(prod(shape_of(dims, axes)))).array
 
 
-def _positions(labels: pd.Index, chosen: Any, what: str) -> np.ndarray:
-    if chosen is None:
-        return np.arange(len(labels))
-    if isinstance(chosen, slice):
-        raise SurveyError(f"Choose {what}s by a list of labels or a boolean mask, not a slice.")
-    if hasattr(chosen, "to_series") and hasattr(chosen, "dims"):
-        chosen = chosen.to_series()
-    values = pd.Index(list(chosen) if pd.api.types.is_list_like(chosen) else [chosen])
-    names = labels.astype(str)
-    if values.dtype == bool:
-        if len(values) != len(labels):
-            raise SurveyError(f"The mask has {len(values):,} values for {len(labels):,} {what}s.")
-        if isinstance(chosen, pd.Series) and names.isin(chosen.index).all():
-            values = chosen.loc[names]
-        positions = np.flatnonzero(values)
-    else:
-        positions = names.get_indexer(values.astype(str))
-        if (positions < 0).any():
-            raise SurveyError(f"The survey has no {what} {listing(values[positions < 0])}.")
-        if values.has_duplicates:
-            raise SurveyError(f"The {what} {listing(values[values.duplicated()])} is named twice.")
-    if not len(positions):
-        raise SurveyError(f"That choice leaves no {what}.")
-    return positions
+def _same_values(one: np.ndarray | None, other: np.ndarray | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return np.array_equal(one, other, equal_nan=True)
 
 
 def _same(one: pd.DataFrame, other: pd.DataFrame) -> bool:

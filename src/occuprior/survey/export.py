@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from io import StringIO, TextIOBase
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pandas as pd
 
 from occuprior.errors import OccupriorError, SurveyError
 from occuprior.files import FileKind, file_path, write_file
+from occuprior.survey.axes import enclosing
 from occuprior.survey.container import SurveyData
 from occuprior.survey.readers.sources.headers import TOTALS
 from occuprior.survey.readers.table import MISSING
@@ -19,7 +21,13 @@ from occuprior.survey.readers.values.cells import as_text
 from occuprior.survey.readers.values.dates import DATE
 
 _FORMULA = r"[-=+@]"
-_SITE_NAMES = ("site", "site_id", "station")
+_NAMES = {
+    "species": ("species", "taxon"),
+    "site": ("site", "site_id", "station"),
+    "season": ("season", "session"),
+    "sample": ("sample", "sample_no"),
+    "visit": ("visit", "occasion"),
+}
 _ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar")
 
 
@@ -29,18 +37,42 @@ def _detections(values: np.ndarray) -> Any:
 
 def _free(survey: SurveyData, *names: str) -> str:
     """Return the first name that no covariate has."""
-    return next((name for name in names if name not in survey.covariates), f"{names[0]}_")
+    return next((name for name in names if name not in survey.levels), f"{names[0]}_")
+
+
+def _key_columns(survey: SurveyData, dims: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the labels of each cell of a grid, and the options with which they read back."""
+    columns, hints = {}, dict[str, Any](season=False, sample=False)
+    for dim in dims:
+        labels, name = survey.axes[dim], _free(survey, *_NAMES[dim])
+        values: Any = labels.take(enclosing([dim], dims, survey.axes))
+        counted = labels.dtype.kind == "i" and labels.is_monotonic_increasing
+        if dim not in ("site", "species") and not counted:
+            values = pd.Categorical(values, labels)
+        columns[name], hints[dim] = values, name
+    if "species" in dims:
+        hints["species_column"], hints["by_species"] = (
+            hints.pop("species"),
+            [*survey.axes["species"]],
+        )
+    if "season" in dims:
+        hints["seasons"] = survey.axes["season"].tolist()
+    return columns, hints
 
 
 def wide_table(survey: SurveyData) -> pd.DataFrame:
-    """Lay out IDs, site covariates, y.1, … and name.1, …."""
-    site = _free(survey, *_SITE_NAMES)
-    y = _free(survey, "y", "detected") if "y" in survey.by_visit else "y"
-    columns = [(site, survey.sites.array)]
-    columns += [(name, column.array) for name, column in survey.by_site.items()]
+    """Lay out IDs, covariates, y.1, … and name.1, …, with a row for each site, season and so on."""
+    dims, visits = list(survey.axes)[:-1], survey.visits
+    keys, hints = _key_columns(survey, dims)
+    levels = {name: level for name, level in survey.levels.items() if level != "visit"}
+    columns = [*keys.items(), *((name, _spread(survey, name, dims)) for name in levels)]
+    y = _free(survey, "y", "detected") if "y" in survey.tables["visit"] else "y"
     variables = {y: _detections(survey.y.ravel())}
-    variables |= {name: column.array for name, column in survey.by_visit.items()}
-    visits = survey.visits
+    if survey.confirmed is not None:
+        stem = _free(survey, "confirmed", "verified")
+        variables[stem] = _detections(survey.confirmed.ravel())
+        hints["confirmed"] = [f"{stem}.{visit}" for visit in visits]
+    variables |= {name: _spread(survey, name, list(survey.axes)) for name in survey.tables["visit"]}
     for name, values in variables.items():
         columns += [(f"{name}.{v}", values[j :: len(visits)]) for j, v in enumerate(visits)]
     names = pd.Index([name for name, _ in columns])
@@ -49,25 +81,29 @@ def wide_table(survey: SurveyData) -> pd.DataFrame:
             f"Two columns would be named {names[names.duplicated()][0]!r}. Use to_long()."
         )
     frame = pd.DataFrame(dict(columns))
-    hints: dict[str, Any] = {"site": site, "fixed": list(survey.by_site)}
     if y != "y" or not visits.is_monotonic_increasing:
         hints["detections"] = [f"{y}.{visit}" for visit in visits]
-    frame.attrs["occuprior"] = {"read_wide": hints}
+    frame.attrs["occuprior"] = {"read_wide": hints | {"levels": levels}}
     return frame
 
 
+def _spread(survey: SurveyData, name: str, dims: Sequence[str]) -> Any:
+    """Repeat a covariate for each cell of a finer grid, keeping text as text."""
+    level = survey.levels[name]
+    return survey.tables[level][name].array.take(enclosing(survey.dims(level), dims, survey.axes))
+
+
 def long_table(survey: SurveyData) -> pd.DataFrame:
-    """Lay out site, visit, y and all covariates."""
-    site, visit = _free(survey, "site", "site_id"), _free(survey, "visit", "occasion")
-    y = _free(survey, "y", "detected")
-    sites, visits = survey.sites, survey.visits
-    labels: Any = visits.take(np.tile(np.arange(len(visits)), len(sites)))
-    if visits.dtype.kind != "i" or not visits.is_monotonic_increasing:
-        labels = pd.Categorical(labels, visits)
-    keys = {site: sites.repeat(len(visits)), visit: labels, y: _detections(survey.y.ravel())}
-    frame = pd.concat([pd.DataFrame(keys), survey.visit_table()], axis=1)
-    hints = {"site": site, "visit": visit, "detected": y, "varying": list(survey.by_visit)}
-    frame.attrs["occuprior"] = {"read_long": hints}
+    """Lay out the IDs, y and all covariates, with a row for each cell of `y`."""
+    dims = list(survey.axes)
+    columns, hints = _key_columns(survey, dims)
+    hints["detected"] = _free(survey, "y", "detected")
+    columns[hints["detected"]] = _detections(survey.y.ravel())
+    if survey.confirmed is not None:
+        hints["confirmed"] = _free(survey, "confirmed", "verified")
+        columns[hints["confirmed"]] = _detections(survey.confirmed.ravel())
+    frame = pd.DataFrame(columns | {name: survey.column(name, dims) for name in survey.levels})
+    frame.attrs["occuprior"] = {"read_long": hints | {"levels": survey.levels}}
     return frame
 
 
@@ -86,10 +122,15 @@ def _csv_table(survey: SurveyData) -> pd.DataFrame:
             risky |= levels.str.fullmatch(DATE)
         return (texts.mask(texts != "", "'" + texts) if risky.any() else texts).array
 
-    sites = pd.Index(marked(survey.sites.to_series(), is_id=True))
-    by_site = pd.DataFrame({name: marked(c) for name, c in survey.by_site.items()}, index=sites)
-    by_visit = {name: marked(column) for name, column in survey.by_visit.items()}
-    frame = wide_table(SurveyData(survey.y, by_site, by_visit, survey.visits))
+    axes = {
+        axis: labels if axis == "visit" else pd.Index(marked(labels.to_series(), is_id=True))
+        for axis, labels in survey.axes.items()
+    }
+    tables = {
+        level: {name: marked(column) for name, column in table.items()}
+        for level, table in survey.tables.items()
+    }
+    frame = wide_table(replace(survey, axes=axes, tables=tables))
     frame.columns = [f"'{name}" if re.match(_FORMULA, name) else name for name in frame]
     return frame
 

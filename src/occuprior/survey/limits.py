@@ -1,5 +1,8 @@
 """The size past which a survey is refused."""
 
+from collections.abc import Mapping
+from math import prod
+
 from occuprior.errors import SurveyError
 
 MAX_SITES = 5_000_000
@@ -9,12 +12,17 @@ MAX_FILE_BYTES = 2_000_000_000
 MAX_YEARS = 100
 
 
-def check_size(sites: float, visits: float, cause: str = "") -> None:
-    """Refuse a survey past the limits. Call it before allocating."""
-    if sites > MAX_SITES or visits > MAX_VISITS or sites * visits > MAX_CELLS:
+def check_size(sites: float, visits: float, cause: str = "", **others: float) -> None:
+    """Refuse a survey past the limits. Call it before allocating.
+
+    `others` are the numbers of any `species`, `seasons` and `samples`.
+    """
+    sizes: Mapping[str, float] = {"sites": sites, **others, "visits": visits}
+    if sites > MAX_SITES or visits > MAX_VISITS or prod(sizes.values()) > MAX_CELLS:
+        asked = " × ".join(f"{size:,.0f} {name}" for name, size in sizes.items())
         raise SurveyError(
-            f"{sites:,.0f} sites × {visits:,.0f} visits is past the limit of {MAX_SITES:,} sites, "
-            f"{MAX_VISITS:,} visits and {MAX_CELLS:,} sites × visits. {cause}".strip()
+            f"{asked} is past the limit of {MAX_SITES:,} sites, {MAX_VISITS:,} visits and "
+            f"{MAX_CELLS:,} {' × '.join(sizes)}. {cause}".strip()
         )
 
 

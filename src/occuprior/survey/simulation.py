@@ -80,15 +80,13 @@ def simulate(
         skipped = rng.random(shape) < missing
         for values in (y, *by_visit.values()):
             values[skipped] = np.nan
+    axes = {"site": pd.RangeIndex(1, sites + 1).astype(str), "visit": np.arange(1, visits + 1)}
+    tables = {
+        level: {name: x.ravel() for name, x in arrays.items()}
+        for level, arrays in (("site", by_site), ("visit", by_visit))
+    }
     data = SurveyData(
-        y,
-        pd.DataFrame(
-            {name: x.ravel() for name, x in by_site.items()},
-            index=pd.RangeIndex(1, sites + 1).astype(str),
-        ),
-        {name: x.ravel() for name, x in by_visit.items()},
-        pd.Index(np.arange(1, visits + 1)),
-        ["These data are simulated."],
+        y, {k: pd.Index(v) for k, v in axes.items()}, tables, ["These data are simulated."]
     )
     return Survey(data)
 

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from occuprior.display import Block, Displayed
-from occuprior.survey import description, export
+from occuprior.survey import description, export, selection
+from occuprior.survey.axes import AXES
 from occuprior.survey.container import SurveyData
 from occuprior.survey.readers.dispatch import read
+from occuprior.survey.readers.layouts.arrays import checked_histories
 from occuprior.survey.readers.layouts.long import read_long
 from occuprior.survey.readers.layouts.wide import read_matrix, read_wide
+from occuprior.survey.readers.table import Options
 
 # xarray and matplotlib are slow to import, so the methods that need them import them.
 if TYPE_CHECKING:
@@ -180,15 +183,47 @@ class Survey(Displayed):
 
         return coordinates(self._data)
 
-    def _labelled(self, values: Any, name: str) -> xr.DataArray:
+    def _labelled(self, values: Any, name: str, dims: Sequence[str]) -> xr.DataArray:
         from occuprior.survey.datasets import labelled
 
-        return labelled(values, name, self._coordinates)
+        return labelled(values, name, dims, self._coordinates)
+
+    def _arrays(self, level: str) -> Mapping[str, xr.DataArray]:
+        columns, dims = self._data.tables.get(level, {}).items(), self._data.dims(level)
+        return MappingProxyType({name: self._labelled(x, name, dims) for name, x in columns})
+
+    def _labels(self, axis: str) -> pd.Index | None:
+        return self._data.axes[axis].copy() if axis in self._data.axes else None
 
     @property
     def y(self) -> xr.DataArray:
-        """Histories by site and visit: 1 detected, 0 not detected, NaN not surveyed."""
-        return self._labelled(self._data.y, "y")
+        """Histories: 1 detected, 0 not detected, NaN not surveyed.
+
+        The dimensions are (species, site, season, sample, visit), less those that the survey lacks.
+        """
+        return self._labelled(self._data.y, "y", list(self._data.axes))
+
+    @property
+    def confirmed(self) -> xr.DataArray | None:
+        """Like `y`, with 1 only for the detections that were verified. None if not known."""
+        if self._data.confirmed is None:
+            return None
+        return self._labelled(self._data.confirmed, "confirmed", list(self._data.axes))
+
+    @property
+    def species(self) -> pd.Index | None:
+        """The names of the species, or None without that axis."""
+        return self._labels("species")
+
+    @property
+    def seasons(self) -> pd.Index | None:
+        """The seasons in their order, with any that had no survey, or None without that axis."""
+        return self._labels("season")
+
+    @property
+    def samples(self) -> pd.Index | None:
+        """The labels of the samples within a site, or None without that axis."""
+        return self._labels("sample")
 
     @property
     def sites(self) -> pd.Index:
@@ -208,13 +243,32 @@ class Survey(Displayed):
     @property
     def site_covariates(self) -> pd.DataFrame:
         """A table with a row per site, indexed by ID."""
-        return self._data.by_site.copy()
+        return self._data.tables["site"].copy()
+
+    @property
+    def season_covariates(self) -> Mapping[str, xr.DataArray]:
+        """Covariates that change between seasons, each by site and season."""
+        return self._arrays("season")
+
+    @property
+    def sample_covariates(self) -> Mapping[str, xr.DataArray]:
+        """Covariates that change between samples, each by site, any season, and sample."""
+        return self._arrays("sample")
 
     @property
     def visit_covariates(self) -> Mapping[str, xr.DataArray]:
-        """Covariates that change between visits, each by site and visit."""
-        columns = self._data.by_visit.items()
-        return MappingProxyType({name: self._labelled(values, name) for name, values in columns})
+        """Covariates that change between visits, each with the dimensions of `y` but species."""
+        return self._arrays("visit")
+
+    @property
+    def species_covariates(self) -> pd.DataFrame:
+        """The traits of the species, with a row for each."""
+        return self._data.tables.get("species", pd.DataFrame()).copy()
+
+    @property
+    def unreadable(self) -> Mapping[str, str]:
+        """Why each column that is no covariate is none. A formula that uses one says the same."""
+        return MappingProxyType(self._data.unreadable)
 
     def site_table(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Return covariates by site.
@@ -229,7 +283,7 @@ class Survey(Displayed):
         DataFrame
             A row per site, indexed by ID.
         """
-        return self._data.site_table(columns)
+        return self._data.table("site", columns)
 
     def visit_table(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Return covariates by site and visit, surveyed or not.
@@ -242,23 +296,49 @@ class Survey(Displayed):
         Returns
         -------
         DataFrame
-            Rows in the order of ``y.values.ravel()``, with factors as Categorical.
+            Rows in the order of ``y.values.ravel()`` for one species, with factors as Categorical.
         """
-        return self._data.visit_table(columns)
+        return self._data.table("visit", columns)
 
-    def subset(self, sites: Any = None, visits: Any = None) -> Survey:
-        """Keep some sites or visits.
+    def subset(
+        self,
+        sites: Any = None,
+        visits: Any = None,
+        *,
+        seasons: Any = None,
+        samples: Any = None,
+        species: Any = None,
+    ) -> Survey:
+        """Keep some sites, visits, seasons, samples or species.
 
         Parameters
         ----------
-        sites, visits : list or boolean mask, optional
-            The IDs or labels to keep; all by default.
+        sites, visits, seasons, samples, species : list or boolean mask, optional
+            The IDs or labels to keep; all by default. One season, sample or species that is not in
+            a list drops its axis.
 
         Returns
         -------
         Survey
         """
-        return Survey(self._data.subset(sites, visits))
+        chosen = zip(AXES, (species, sites, seasons, samples, visits), strict=True)
+        return Survey(selection.subset(self._data, dict(chosen)))
+
+    def pool_visits(self, n: int) -> Survey:
+        """Make one visit of every `n` in a row, with a detection if any of them had one.
+
+        Parameters
+        ----------
+        n : int
+            The last pool may hold fewer. None reaches across seasons or samples.
+
+        Returns
+        -------
+        Survey
+            `effort` is added up, and other numbers and dates are averaged over the visits made.
+            The new visit covariate `visits_pooled` counts those, for the detection formula.
+        """
+        return Survey(selection.pool_visits(self._data, n))
 
     def with_detections(self, y: Any) -> Survey:
         """Put other histories with the same sites, visits and covariates.
@@ -266,16 +346,22 @@ class Survey(Displayed):
         Parameters
         ----------
         y : array or DataArray
-            By site and visit. A DataArray with site IDs is matched by ID, all else by position.
+            Shaped like the survey's own. A DataArray is matched by the names of its dimensions and
+            by its site IDs and species, and all else by position.
 
         Returns
         -------
         Survey
         """
-        if set(getattr(y, "dims", ())) == {"site", "visit"}:
-            y = y.transpose("site", "visit")
-        by_id = "site" in getattr(y, "coords", ())
-        return Survey(self._data.with_detections(read(y, {}, read_matrix), by_id))
+        axes = self._data.axes
+        if set(getattr(y, "dims", ())) == set(axes):
+            y = y.transpose(*axes)
+            for axis in {"site", "species"} & set(y.indexes):
+                if y.shape == self._data.y.shape:
+                    labels = y.indexes[axis].astype(str)
+                    y = y.isel({axis: selection.positions(labels, axes[axis], axis)})
+        values = checked_histories(y, Options()) if len(axes) > 2 else read(y, {}, read_matrix).y
+        return Survey(selection.with_detections(self._data, values))
 
     def equals(self, other: object) -> bool:
         """Compare with another survey.
@@ -291,18 +377,26 @@ class Survey(Displayed):
         """
         return isinstance(other, Survey) and self._data.equals(other._data)  # noqa: SLF001
 
-    def summary(self) -> pd.Series:
+    def summary(self, by: str | Sequence[str] | None = None) -> Any:
         """Count sites, visits, detections and gaps.
+
+        Parameters
+        ----------
+        by : "species", "season" or both, optional
 
         Returns
         -------
-        Series
-            The counts, and naive occupancy among the surveyed sites.
+        Series, or DataFrame with `by`
+            The counts, and naive occupancy among the surveyed sites; with several species or
+            seasons it is their average. A survey as it was read also accounts for the rows of its
+            table: those read are those used, merged and left out.
         """
-        return description.summary(self._data)
+        if by is None:
+            return description.summary(self._data)
+        return description.summary_by(self._data, (by,) if isinstance(by, str) else tuple(by))
 
     def plot(self, ax: Axes | None = None, sort: bool = True) -> Figure:
-        """Draw the histories as a grid of sites by visits.
+        """Draw the histories as a grid of sites by visits, or by species if there are several.
 
         Parameters
         ----------
@@ -317,7 +411,7 @@ class Survey(Displayed):
         """
         from occuprior.plots.histories import plot_histories
 
-        return plot_histories(pd.DataFrame(self._data.y, self.sites, self.visits), ax, sort)
+        return plot_histories(description.grid(self._data), ax, sort)
 
     def to_wide(self) -> pd.DataFrame:
         """Lay the survey out with a row per site.

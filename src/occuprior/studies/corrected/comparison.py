@@ -12,6 +12,7 @@ from occuprior.comparison.binomial import Pair
 from occuprior.comparison.posterior import (
     JointPosterior,
 )
+from occuprior.design.levels import one_season
 from occuprior.errors import DataWarning, OccupriorError, PriorError, PriorWarning, listing, warn
 from occuprior.priors import Prior
 from occuprior.priors.base import number
@@ -87,6 +88,7 @@ def compare_corrected(
             f"The corrected comparison needs a Survey, not {type(survey).__name__}. It fits a "
             "single-season model of its own, and takes no model or fit."
         )
+    survey = one_season(survey)
     y = survey.y.to_numpy()
     visited = ~np.isnan(y).all(axis=1)
     names, side = inputs.split_groups(survey.site_table([group])[group][visited], groups)

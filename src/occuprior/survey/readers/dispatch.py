@@ -2,26 +2,30 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from occuprior.errors import SurveyError, listing, suggest
+from occuprior.survey.axes import LEVELS
 from occuprior.survey.container import SurveyData
-from occuprior.survey.readers.draft import Draft
+from occuprior.survey.readers.draft import Draft, Tally
+from occuprior.survey.readers.keys import LONGEST_GAP, Key, split_runs, with_gaps
+from occuprior.survey.readers.layouts.arrays import read_arrays
 from occuprior.survey.readers.layouts.detections import candidates
 from occuprior.survey.readers.layouts.legacy import read_inp, read_pao, sniff
-from occuprior.survey.readers.layouts.long import looks_long, read_long
+from occuprior.survey.readers.layouts.long import DATE_NAMES, VISIT_NAMES, looks_long, read_long
 from occuprior.survey.readers.layouts.records import read_records
-from occuprior.survey.readers.layouts.wide import read_wide
+from occuprior.survey.readers.layouts.wide import read_matrix, read_wide
 from occuprior.survey.readers.sources import camtrap
 from occuprior.survey.readers.sources.files import File, is_file, load
-from occuprior.survey.readers.table import Options, Table, key
+from occuprior.survey.readers.table import Options, Table, as_list, key
 
 _FORMAT_OPTIONS = [option.name for option in fields(Options) if option.init]
-_JOINED = ("site_covariates", "visit_covariates", "effort")
-# What the readers call these options when they name columns of the survey's own table.
-_AS_COLUMNS = {"fixed": "site_covariates", "varying": "visit_covariates"}
+_JOINED = (*(f"{level}_covariates" for level in LEVELS), "effort")
 
 
 def read(
@@ -34,6 +38,8 @@ def read(
         return {name: given.pop(name) for name in names if name in given}
 
     options = Options(**pop(*_FORMAT_OPTIONS))
+    if layout is read_matrix and _has_more_axes(source):
+        return read_arrays(source, given, options)
     joined = pop(*_JOINED)
     # Tables from to_wide and to_long remember what their column names cannot say.
     remembered = getattr(source, "attrs", {}).get("occuprior", {})
@@ -69,30 +75,103 @@ def read(
             inputs += (load(given.pop("deployments"), "the deployment table", options, book),)
         layout = layout or _layout(table, given)
         for name, value in remembered.get(layout.__name__, {}).items():
-            if isinstance(value, list) or value in table.columns:
+            if not isinstance(value, str) or value in table.columns:
                 given.setdefault(name, value)
         # Covariates may also be named as columns of this table, to settle which kind they are.
-        for name, option in _AS_COLUMNS.items():
-            names = joined.get(option)
+        for level in LEVELS:
+            names = joined.get(f"{level}_covariates")
             if isinstance(names, list) and all(
                 isinstance(n, str) and n in table.frame for n in names
             ):
-                given[name] = joined.pop(option)
+                given["levels"] = given.get("levels", {}) | dict.fromkeys(names, level)
+                del joined[f"{level}_covariates"]
 
     known = list(inspect.signature(layout).parameters)[len(inputs) :]
+    pooled = given.get("season") is False
+    runs = pop(*(axis for axis in ("season", "sample") if _is_counts(given.get(axis))))
+    labels = pop("seasons") if "season" in runs else {}
+    if "season" in runs or pooled:  # the layout must look for no seasons of its own
+        given["season"] = False
+        if "season" not in known:
+            del given["season"]
     if unknown := [name for name in given if name not in known]:
-        known = [n for n in (*known, *_JOINED, *_FORMAT_OPTIONS) if n not in _AS_COLUMNS]
-        name = _AS_COLUMNS.get(unknown[0], unknown[0])
+        known = [name for name in (*known, *_JOINED, *_FORMAT_OPTIONS) if name != "levels"]
+        name = unknown[0]
+        if name == "levels":
+            name = f"{next(iter(given[name].values()))}_covariates"
         raise SurveyError(
             f"{name}= cannot be used like this on {inputs[0].name}."
             f"{suggest(name, set(known) - {name})} "
             f"The options for its layout are {listing(known, 30)}."
         )
-    return layout(*inputs, **given).finish(**joined, book=book)
+    draft = layout(*inputs, **given)
+    _split_visits(draft, runs, labels.get("seasons"))
+    survey = draft.finish(**joined, book=book)
+    if not pooled and "season" not in survey.axes:
+        _refuse_long_gaps(survey, inputs[0].name)
+    return (
+        replace(survey, rows=_accounts(draft, inputs[0])) if layout is not read_matrix else survey
+    )
+
+
+def _has_more_axes(source: Any) -> bool:
+    if not isinstance(source, list | tuple):
+        return getattr(source, "ndim", 0) > 2
+    try:
+        return np.ndim(source) > 2
+    except ValueError:  # ragged, which the reader of matrices will say
+        return False
+
+
+def _is_counts(value: Any) -> bool:
+    return pd.api.types.is_list_like(value)
+
+
+def _split_visits(draft: Draft, runs: dict[str, Any], seasons: Any) -> None:
+    """Cut a flat run of visits into seasons, and then into samples, by the number in each."""
+    for axis, counts in runs.items():
+        draft.keys[axis], draft.keys["visit"] = split_runs(draft.visit_key, list(counts), axis)
+    if seasons is not None:
+        codes, numbers = draft.keys["season"]
+        labels = pd.Index(as_list(seasons))
+        if len(labels) != len(numbers) or labels.has_duplicates:
+            raise SurveyError(f"seasons= must give {len(numbers):,} different names, one for each.")
+        draft.keys["season"] = with_gaps(
+            Key(codes, labels if labels.dtype.kind == "i" else labels.astype(str))
+        )
+
+
+def _refuse_long_gaps(survey: SurveyData, name: str) -> None:
+    """Refuse to take visits as one closed season if their dates lie far apart."""
+    for column, dates in survey.tables["visit"].items():
+        if dates.dtype.kind != "M":
+            continue
+        dates = np.where(survey.made.ravel(), dates.to_numpy(), np.datetime64("NaT", "s"))
+        dates = np.sort(dates.reshape(len(survey.sites), -1), axis=1)
+        if (far := np.diff(dates, axis=1) > np.timedelta64(LONGEST_GAP, "s")).any():
+            site, visit = np.argwhere(far)[0]
+            before, after = dates[site, visit : visit + 2].astype("datetime64[D]")
+            raise SurveyError(
+                f"{name}: site {survey.sites[site]!r} has no visit between {before} and {after} "
+                f"({column!r}), so its occupancy may have changed. Say which visits belong "
+                "together with season=, such as a column or 'year', or pool them with season=False."
+            )
+
+
+def _accounts(draft: Draft, source: Table | File) -> dict[str, int]:
+    """Account for every row of the source's main table."""
+    table = source if isinstance(source, Table) else draft.table
+    used, merged, left_out = draft.tally or Tally(len(table))
+    if isinstance(source, Table) and used + merged + left_out != len(table):
+        raise AssertionError(
+            f"{draft.tally} does not add up to the {len(table)} rows of the table."
+        )
+    left_out += table.dropped
+    return {"read": used + merged + left_out, "used": used, "merged": merged, "left out": left_out}
 
 
 def _layout(table: Table, given: dict[str, Any]) -> Callable[..., Draft]:
-    said = given.keys() & {"visit", "detected", "detections"}
+    said = given.keys() & {"visit", "detected", "detections", "unlisted"}
     unpaired = "species" in given and not said and not looks_long(table)
     if "occasion" in given or (unpaired and not candidates(table, table.columns)):
         raise SurveyError(
@@ -100,7 +179,8 @@ def _layout(table: Table, given: dict[str, Any]) -> Callable[..., Draft]:
             "non-detections. Give that table as deployments=; or, if each row is a visit, "
             "give visit= and detected=."
         )
-    if given.keys() & {"visit", "detected"}:
+    by_date = "by_species" in given and not said and table.find([*VISIT_NAMES, *DATE_NAMES])
+    if given.keys() & {"visit", "detected", "unlisted"} or by_date:
         return read_long
     if "detections" not in given and looks_long(table):
         site = table.find(["site"], given.get("site") or None)

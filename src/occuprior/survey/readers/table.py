@@ -65,6 +65,11 @@ class Options:
         if message not in self.notes:
             self.notes.append(message)
 
+    def unreadable(self, name: str, error: SurveyError, remark: str = "") -> str:
+        """Note a column that is no covariate, and return what a formula that uses it will say."""
+        self.note(remark or f"{name!r} cannot be used as a covariate. {error}")
+        return str(error)
+
     def warn(self, message: str) -> None:
         """Keep a remark with the survey, and say it now."""
         self.note(message)
@@ -82,6 +87,7 @@ class Table:
     headed: bool = True
     separator: str = ""
     index_column: str | None = None  # holds what was a frame's named index
+    dropped: int = 0  # rows under the header that held something, but no data: totals, footnotes
 
     def __post_init__(self) -> None:
         self.columns: list[str] = self.frame.columns.tolist()

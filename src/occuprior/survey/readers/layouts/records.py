@@ -11,7 +11,7 @@ from pandas.api.extensions import take
 
 from occuprior.errors import SurveyError, suggest
 from occuprior.survey.limits import MAX_CELLS, check_size
-from occuprior.survey.readers.draft import Draft
+from occuprior.survey.readers.draft import Draft, Tally
 from occuprior.survey.readers.layouts.deployments import (
     DEPLOYMENT_NAMES,
     DEVICE_NAMES,
@@ -87,6 +87,9 @@ def read_records(
         y.reshape(-1, visits),
         list(range(1, visits + 1)),
     )
+    used = int(np.nansum(y))
+    kept = int((since >= 0).sum())
+    draft.tally = Tally(used, kept - used, len(records) - kept)
     draft.by_visit["effort"] = effort
     if not np.allclose(effort, device_days):
         draft.by_visit["device_days"] = device_days

@@ -1,0 +1,129 @@
+"""Surveys made from other surveys: subsets, other histories, and pooled visits."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from occuprior.arguments import whole_number
+from occuprior.errors import SurveyError, listing
+from occuprior.survey.axes import cells_of, dims_of
+from occuprior.survey.container import SurveyData
+
+_OPTIONAL = ("species", "season", "sample")
+_ADDED_UP = ("effort", "device_days", "visits_pooled")
+
+
+def positions(labels: pd.Index, chosen: Any, what: str) -> np.ndarray:
+    """Return the positions on an axis that labels or a mask choose."""
+    if chosen is None:
+        return np.arange(len(labels))
+    if isinstance(chosen, slice):
+        raise SurveyError(f"Choose {what}s by a list of labels or a boolean mask, not a slice.")
+    if hasattr(chosen, "to_series") and hasattr(chosen, "dims"):
+        chosen = chosen.to_series()
+    values = pd.Index(list(chosen) if pd.api.types.is_list_like(chosen) else [chosen])
+    names = labels.astype(str)
+    if values.dtype == bool:
+        if len(values) != len(labels):
+            raise SurveyError(f"The mask has {len(values):,} values for {len(labels):,} {what}s.")
+        if isinstance(chosen, pd.Series) and names.isin(chosen.index).all():
+            values = chosen.loc[names]
+        positions = np.flatnonzero(values)
+    else:
+        positions = names.get_indexer(values.astype(str))
+        if (positions < 0).any():
+            raise SurveyError(f"The survey has no {what} {listing(values[positions < 0])}.")
+        if values.has_duplicates:
+            raise SurveyError(f"The {what} {listing(values[values.duplicated()])} is named twice.")
+    if not len(positions):
+        raise SurveyError(f"That choice leaves no {what}.")
+    return positions
+
+
+def without_axes(survey: SurveyData, dropped: Collection[str]) -> SurveyData:
+    """Drop axes of length 1. Their covariates move to the next coarser level, if there is one."""
+    axes = {axis: labels for axis, labels in survey.axes.items() if axis not in dropped}
+    tables: dict[str, dict[str, Any]] = {level: {} for level in axes}
+    for level, table in survey.tables.items():
+        if level in axes or level != "species":
+            tables[dims_of(level, axes)[-1]].update(table)
+    return replace(survey, axes=axes, tables=tables)
+
+
+def subset(survey: SurveyData, chosen: Mapping[str, Any]) -> SurveyData:
+    """Keep what labels or masks choose on each axis. One label, not in a list, drops its axis."""
+    chosen = {axis: choice for axis, choice in chosen.items() if choice is not None}
+    if lacking := [axis for axis in chosen if axis not in survey.axes]:
+        raise SurveyError(
+            f"The survey has no {lacking[0]} axis to choose from, only {listing(survey.axes)}."
+        )
+    kept = {axis: positions(labels, chosen.get(axis), axis) for axis, labels in survey.axes.items()}
+    tables = {}
+    for level, table in survey.tables.items():
+        dims = survey.dims(level)
+        cells = cells_of(dims, survey.axes)[np.ix_(*(kept[dim] for dim in dims))]
+        tables[level] = table.iloc[cells.ravel()]
+    block = np.ix_(*kept.values())
+    part = replace(
+        survey,
+        y=survey.y[block],
+        axes={axis: labels[kept[axis]] for axis, labels in survey.axes.items()},
+        tables=tables,
+        confirmed=None if survey.confirmed is None else survey.confirmed[block],
+        rows={},
+    )
+    single = [axis for axis in _OPTIONAL if pd.api.types.is_scalar(chosen.get(axis, []))]
+    return without_axes(part, single) if single else part
+
+
+def with_detections(survey: SurveyData, y: np.ndarray) -> SurveyData:
+    """Take other histories. A confirmation stands only where there is still a detection."""
+    if y.shape != survey.y.shape:
+        raise SurveyError(f"The histories have shape {y.shape}, not {survey.y.shape}.")
+    confirmed = None if survey.confirmed is None else np.nan_to_num(survey.confirmed) * y
+    return replace(survey, y=y, confirmed=confirmed, rows={})
+
+
+def pool_visits(survey: SurveyData, size: int) -> SurveyData:
+    """Make one visit of each run of `size` successive visits."""
+    size, count = whole_number("n", size, 1), len(survey.visits)
+    firsts, made = np.arange(0, count, size), survey.made.ravel()
+    cells = np.arange(len(made))
+    pools = cells // count * len(firsts) + cells % count // size
+    everywhere = pd.RangeIndex(len(made) // count * len(firsts))
+    table = survey.tables["visit"]
+    table = table if "visits_pooled" in table else table.assign(visits_pooled=1.0)
+    columns, unreadable = {}, dict(survey.unreadable)
+    for name, column in table[made].items():
+        groups = column.groupby(pools[made])
+        if name in _ADDED_UP and column.dtype.kind == "f":
+            pooled = groups.sum().where(groups.count() == groups.size())
+        elif column.dtype.kind in "fM":
+            pooled = groups.mean()
+        elif (groups.nunique() > 1).any():
+            unreadable[name] = (
+                f"{name!r} changes among visits that were pooled, and categories have no mean. "
+                "Use the survey as it was before pool_visits()."
+            )
+            continue
+        else:
+            pooled = groups.first()
+        columns[name] = pooled.reindex(everywhere)
+    note = (
+        f"Visits were pooled in runs of {size}. Their effort was added up, and other numbers and "
+        "dates were averaged over the visits made, which 'visits_pooled' counts."
+    )
+    confirmed = survey.confirmed
+    return replace(
+        survey,
+        y=np.fmax.reduceat(survey.y, firsts, axis=-1),
+        axes={**survey.axes, "visit": pd.Index(np.arange(1, len(firsts) + 1))},
+        tables={**survey.tables, "visit": columns},
+        notes=(*survey.notes, note),
+        confirmed=None if confirmed is None else np.fmax.reduceat(confirmed, firsts, axis=-1),
+        unreadable=unreadable,
+        rows={},
+    )
