@@ -20,7 +20,7 @@ def pieces(size: int, across: int, cells: int = CELLS) -> Iterator[slice]:
 def log_sum(log_terms: Array, axis: int = 0) -> Array:
     """Return log Σ exp along an axis. SciPy's is five times slower on small arrays."""
     top = log_terms.max(axis=axis, keepdims=True)
-    shifted = log_terms - top
+    shifted = log_terms - np.maximum(top, -1e300)  # all may be -inf
     np.maximum(shifted, -600, out=shifted)  # underflow is slow
     return top.squeeze(axis) + np.log(np.exp(shifted, out=shifted).sum(axis=axis))
 

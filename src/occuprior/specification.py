@@ -18,6 +18,7 @@ from occuprior.design.grouping import inestimable_groupings
 from occuprior.errors import OccupriorError
 from occuprior.families.base import Family
 from occuprior.families.likelihood import KernelLikelihood, Likelihood, likelihood_of
+from occuprior.families.probe import probe
 from occuprior.inference.space import Space
 from occuprior.priors import Prior
 from occuprior.survey import Survey
@@ -43,7 +44,14 @@ class Specification:
         earlier = MODELS.get(cls.family.name)
         if earlier and earlier.__module__.startswith("occuprior."):
             raise OccupriorError(f"The family name {cls.family.name!r} is built in. Use another.")
+        if not cls.family.kernel:  # those with one are built in, and tested more closely
+            probe(cls.family)
         MODELS[cls.family.name] = cls
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "family":  # refits and saved files would go back to that of the class
+            raise OccupriorError("A family belongs to the class of a model. Define another class.")
+        super().__setattr__(name, value)
 
     def _set(self, survey: Survey, data: ModelData, given: dict[str, Prior]) -> None:
         self._survey, self._data, self._given = survey, data, given
@@ -91,10 +99,10 @@ class Specification:
         Model
         """
         given = read_priors(priors, self.data.submodels)
-        twin = copy(self)
-        twin._set(self.survey, self.data, self._given | given if keep else given)  # noqa: SLF001
-        vars(twin)["likelihood"] = self.likelihood
-        return twin
+        other = copy(self)
+        other._set(self.survey, self.data, self._given | given if keep else given)  # noqa: SLF001
+        vars(other)["likelihood"] = self.likelihood
+        return other
 
     @property
     def survey(self) -> Survey:

@@ -135,6 +135,10 @@ def test_a_likelihood_that_is_rounding_error_at_the_draws_is_reported(survey):
             history = pt.switch(surveyed, pt.switch(y, p, 1 - p), 1).prod(-1)
             return psi * history, (1 - psi) * ~y.any(-1)
 
+        def simulate(self, predictors, rng):
+            p = 1 - expit(-predictors["detection"]) ** np.exp(predictors["number"])[..., None]
+            return super().simulate(predictors | {"detection": np.log(p / (1 - p))}, rng)
+
     class PowerModel(op.Model):
         family = Powers()
 
@@ -150,9 +154,11 @@ def test_mistakes_in_a_declaration_are_named(survey):
         name = "bare"
 
     class Twice(Plain):
+        name = "twice"
         submodels: ClassVar = (OCCUPANCY, DETECTION, DETECTION)
 
     class SitesOnly(Plain):
+        name = "sites_only"
         submodels: ClassVar = (OCCUPANCY,)
 
     class Taken(Plain):
@@ -173,6 +179,95 @@ def test_mistakes_in_a_declaration_are_named(survey):
     ]:
         with pytest.raises(op.OccupriorError, match=message):
             make()
+
+
+def everywhere(self, predictors, y, surveyed):
+    return Plain.log_likelihood(self, predictors, y, pt.ones_like(surveyed))
+
+
+def summed(self, *arguments):
+    return Plain.log_likelihood(self, *arguments).sum()
+
+
+@pytest.mark.parametrize(
+    ("parent", "members", "message"),
+    [
+        (Plain, {"log_likelihood": everywhere}, "add up to 0"),
+        (Plain, {"log_likelihood": summed}, "a value for each site"),
+        (
+            Plain,
+            {"simulate": lambda _, x, rng: x["occupancy"][:, None] > x["detection"]},
+            "leading",
+        ),
+        (
+            Plain,
+            {"simulate": lambda _, x, rng: rng.random(x["detection"].shape) < 0.2},
+            "different",
+        ),
+        (Plain, {"name": None, "false": 0.1}, "must define name"),
+        (type(op.OccupancyModel.family), {"log_likelihood": summed}, "compiled kernel"),
+    ],
+)
+def test_slips_in_a_family_are_found_when_its_model_is_defined(parent, members, message):
+    members = {name: value for name, value in ({"name": "slip"} | members).items() if value}
+    with pytest.raises(op.OccupriorError, match=message):
+        type("M", (op.Model,), {"family": type("Slip", (parent,), members)()})
+
+
+def test_a_family_cannot_be_swapped_on_one_model(survey):
+    with pytest.raises(op.OccupriorError, match="class"):
+        PlainModel(survey).family = Flocks()
+
+
+def test_visits_needed_survive_extreme_draws():
+    class Missed(Plain):
+        name = "missed"
+
+        def presence(self, predictors, y, surveyed):
+            p = pt.sigmoid(predictors["detection"])
+            blank = pt.switch(surveyed, pt.log1p(-p), 0).sum(-1)
+            return pt.sigmoid(pt.switch(y.any(-1), np.inf, predictors["occupancy"] + blank))
+
+        def log_missed(self, predictors, visits):
+            with np.errstate(divide="ignore"):
+                return np.log(expit(-predictors["detection"]) ** visits)
+
+    model = op.OccupancyModel(op.simulate(50, 5, psi=0.9, p=0.2, seed=2))
+    fit = model.with_priors({"occupancy.intercept": "normal(0, 100)"}).fit(1)
+    own = type("M", (op.Model,), {"family": Missed()})(model.survey)
+    assert op.Fit(own, fit.idata).visits_needed().equals(fit.visits_needed())
+
+
+def test_mirror_image_maxima_give_no_estimate():
+    class Mirrored(Plain):
+        name = "mirrored"
+        submodels: ClassVar = (*Plain.submodels, op.Submodel("false", "f", "visit"))
+
+        def joint(self, predictors, y, surveyed):
+            psi, p, f = (pt.sigmoid(predictors[each.name]) for each in self.submodels)
+            given = [pt.switch(surveyed, pt.switch(y, x, 1 - x), 1).prod(-1) for x in (p, f)]
+            return psi * given[0], (1 - psi) * given[1]
+
+        def simulate(self, predictors, rng):
+            psi, p, f = (expit(predictors[each.name]) for each in self.submodels)
+            return rng.random(p.shape) < np.where((rng.random(psi.shape) < psi)[..., None], p, f)
+
+    survey = op.simulate(120, 8, 1, np.resize([0.7, 0.1, 0.1], (120, 1)), seed=1)
+    with pytest.warns(op.errors.DataWarning, match="just as high"):
+        mle = type("M", (op.Model,), {"family": Mirrored()})(survey).mle()
+    assert mle.probabilities.isna().all()
+
+
+def test_a_file_notices_that_a_likelihood_has_changed(survey, tmp_path):
+    def define(false):
+        family = type("Edited", (Plain,), {"name": "edited", "false": false})()
+        return type("M", (op.Model,), {"family": family})
+
+    op.save(define(0.01)(survey), path := tmp_path / "model.nc")
+    assert op.load(path).family.false == 0.01
+    define(0.02)
+    with pytest.raises(op.OccupriorError, match="likelihood of the family 'edited' has changed"):
+        op.load(path)
 
 
 def test_a_file_names_a_family_that_is_missing_or_has_changed(tmp_path, monkeypatch):

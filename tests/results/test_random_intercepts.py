@@ -71,7 +71,7 @@ def test_it_comes_back_from_a_file(fit, tmp_path):
 def test_a_sensitivity_study_goes_on_without_the_mle(fit):
     with pytest.raises(op.OccupriorError, match="does not cover random intercepts"):
         fit.model.mle()
-    study = op.prior_sensitivity(fit.model, ["normal(0, 2)"], seed=1, progress=False)
+    study = op.prior_sensitivity(fit.model, ["normal(0, 2)"], seed=1, chains=2, progress=False)
     assert study.mle is None
     assert study.sensitive is False
     assert "There is no MLE" in study.verdict

@@ -81,6 +81,7 @@ class Submodel:
                     f"The {what} of submodel {name} must be one of {listing(known)}, not {value!r}."
                 )
         own = {key: resolve(value) for key, value in (priors or {}).items()}
+        own = {key: p.with_source(p.source or "the family's default") for key, p in own.items()}
         vars(self).update(
             name=name,
             symbol=symbol,

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy.special import logit
 
 from occuprior.arrays import Array
 from occuprior.design import ModelData, Submodel
@@ -52,12 +51,19 @@ class Family:
 
     def __init__(self) -> None:
         kind = type(self)
-        missing = [name for name in ("name", "title", "submodels") if not getattr(kind, name, None)]
+        # A name that was inherited would load one family's draws as another's.
+        missing = [] if vars(kind).get("name") else ["name"]
+        missing += [name for name in ("title", "submodels") if not getattr(kind, name, None)]
         for method in ("log_likelihood", "presence", "simulate"):
             if getattr(kind, method) is getattr(Family, method):
                 missing.append(f"{method}()")
         if missing:
             raise OccupriorError(f"The family {kind.__name__} must define {', '.join(missing)}.")
+        if self.kernel and "kernel" not in vars(kind):
+            raise OccupriorError(
+                f"{kind.__name__} would inherit a compiled kernel, which runs in place of its own "
+                "methods. Subclass op.Family."
+            )
         if not all(isinstance(each, Submodel) for each in self.submodels):
             raise OccupriorError(f"{kind.__name__}.submodels must be a tuple of op.Submodel.")
         if {each.by_site for each in self.submodels} != {True, False}:
@@ -161,7 +167,7 @@ class Family:
         grid: dict[str, Array] = {each.name: np.zeros((1, size, 1)) for each in self.submodels}
         grid |= {name: each.reshape(1, size) for name, each in values.items()}
         none = np.zeros((size, 1), bool)
-        return logit(self.presence_by_draw(grid, none, none)).reshape(shape)
+        return self._logit_by_draw(grid, none, none).reshape(shape)
 
     @property
     def ecological(self) -> tuple[str, ...]:
@@ -260,6 +266,14 @@ class Family:
     def presence_by_draw(self) -> OnDraws:
         """`presence` for arrays whose first axis is the draw."""
         return OnDraws(self.presence, self.submodels)
+
+    @cached_property
+    def _logit_by_draw(self) -> OnDraws:
+        def logit(*arguments: Any) -> Any:  # in the graph, where it cancels a sigmoid exactly
+            presence = self.presence(*arguments)
+            return pt.log(presence) - pt.log(1 - presence)
+
+        return OnDraws(logit, self.submodels)
 
     @cached_property
     def has_false_positives(self) -> bool:

@@ -9,6 +9,7 @@ from occuprior.inference.optimiser import Objective, climb, information
 
 FLAT = 1e-3  # curvature below which a direction has an SE of over 30 logits
 RIVAL = 2.0  # log likelihood units: about the reach of a 95% interval
+SAME_HEIGHT, _APART = 1e-3, 0.5  # in log likelihood, and in logits
 
 
 class Maximum(NamedTuple):
@@ -57,11 +58,17 @@ def maximise(
     points, values = (np.concatenate(pair) for pair in zip(near, far, strict=True))
     order = np.argsort(-values, kind="stable")
     # Starts that ended at the same height found the same maximum, or the same plateau.
-    order = order[np.diff(values[order], prepend=np.inf) < -1e-3]
+    order = order[np.diff(values[order], prepend=np.inf) < -SAME_HEIGHT]
     close = order[values[order] >= values.max() - RIVAL][:6]
     peaks = climb(objective, points[close], 1e-13, iterations, hopeless=8)
-    rival = np.flatnonzero(peaks.values < peaks.values[0] - 1e-3)[:1]
+    rival = np.flatnonzero(peaks.values < peaks.values[0] - SAME_HEIGHT)[:1]
     found = [_describe(objective, peaks.points[i], peaks.values[i]) for i in (0, *rival)]
+    if not found[0].flat.size:  # only a symmetry gives another peak of just the same height
+        level = points[values > found[0].value - SAME_HEIGHT]
+        for start in level[np.linalg.norm(level - found[0].point, axis=1) > _APART][:1]:
+            [point], [value] = climb(objective, start[None], 1e-13, iterations, hopeless=8)
+            if np.linalg.norm(point - found[0].point) > _APART:
+                return [found[0], _describe(objective, point, value)]
     moderate = order[np.abs(points[order]).max(axis=1) < 10][:3]
     if len(moderate) and all(maximum.flat.size for maximum in found):
         for peak in zip(

@@ -12,6 +12,7 @@ import pandas as pd
 from occuprior import storage
 from occuprior.arrays import Array
 from occuprior.display import Block, Displayed
+from occuprior.errors import OccupriorError
 from occuprior.results import figures
 from occuprior.results.maximum import optimum, predictions
 
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 class _Means(pd.Series):
     """A Series that may also be called, so that `probabilities()` works as it does on a `Fit`."""
 
-    def __call__(self, *_: Any) -> pd.Series:  # pandas itself calls it with a table, in `assign`
+    def __call__(self, table: Any = None) -> pd.Series:
+        if table is not None and not isinstance(table, pd.DataFrame):  # as `assign` passes one
+            raise OccupriorError("The MLE's means have no interval. See mle.predict(level=...).")
         return pd.Series(self)
 
 

@@ -14,15 +14,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_PRIORS = 100
 EDGES = np.linspace(0, 1, 101)  # of the bins in figures; the two at the ends are "near" 0 and 1
 
 
 def by_label(priors: Any) -> Mapping[str, Prior]:
     """Return a user's priors by their text, each once. The default is the paper's eleven."""
     found = resolve_many(["sd_grid", "dorazio", "logistic"] if priors is None else priors)
-    if not 0 < len(found) <= MOST_PRIORS:
-        raise PriorError(f"priors must hold 1 to {MOST_PRIORS} priors, not {len(found):,}.")
+    if not found:
+        raise PriorError("priors must hold at least one prior.")
     return {str(prior): prior for prior in found}
 
 

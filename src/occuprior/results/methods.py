@@ -128,7 +128,7 @@ def _priors(model: Specification) -> str:
         for key, found in terms.items():
             noun = plural(len(found), "parameter")
             what = "intercept" if found == ["Intercept"] else f"{noun} {joined(found)}"
-            uses.setdefault(key, []).append(f"the {name} {what}")
+            uses.setdefault(key, []).append(f"the {model.data.submodels[name].words} {what}")
     clauses = (
         f"{text} for {' and '.join(targets)} ({source or 'our own choice'})"
         for (text, source), targets in uses.items()

@@ -10,6 +10,7 @@ import xarray as xr
 
 from occuprior.design import Design, apply_formulas
 from occuprior.errors import OccupriorError, listing
+from occuprior.families.probe import signature
 from occuprior.priors import Prior
 from occuprior.specification import MODELS, Specification
 from occuprior.storage.kinds import HOME
@@ -20,7 +21,7 @@ from occuprior.survey import Survey
 _FIRST_FAMILY = ["single_season", ["occupancy", "site", "logit"], ["detection", "visit", "logit"]]
 
 
-def _model_class(saved: list) -> type[Specification]:
+def _model_class(saved: list, likelihoods: list) -> type[Specification]:
     name, *submodels = saved
     if name not in MODELS:
         raise OccupriorError(
@@ -30,15 +31,18 @@ def _model_class(saved: list) -> type[Specification]:
     if outline(MODELS[name].family) != saved:
         then = listing(f"{each} (by {level}, {link} link)" for each, level, link in submodels)
         raise OccupriorError(f"the family {name!r} has changed. Its submodels were {then}.")
+    if likelihoods and not np.allclose(signature(MODELS[name].family), likelihoods, atol=1e-9):
+        raise OccupriorError(
+            f"the likelihood of the family {name!r} has changed since. Define it as it was."
+        )
     return MODELS[name]
 
 
-def _model(family: list, saved: list, survey: Survey, given: dict, in_force: dict) -> Specification:
+def _model(
+    cls: type[Specification], saved: list, survey: Survey, given: dict, in_force: dict
+) -> Specification:
     """Rebuild a model, writing out as given any default prior that has changed since."""
-    cls, designs = (
-        _model_class(family),
-        {each["submodel"]: Design.from_dict(each) for each in saved},
-    )
+    designs = {each["submodel"]: Design.from_dict(each) for each in saved}
     data = apply_formulas(survey, cls.family.submodels, designs, quiet=True)
     model, pinned = cls.from_data(survey, data, given), {}
     for name, now in model.submodel_priors.items():
@@ -133,9 +137,9 @@ class Reader:
             case ["survey", place]:
                 return Survey.from_xarray(_indexed(self._tree[place]))
             case ["model", designs, *parts]:
-                return _model(_FIRST_FAMILY, designs, *map(read, parts))
-            case ["model of", family, designs, *parts]:
-                return _model(family, designs, *map(read, parts))
+                return _model(_model_class(_FIRST_FAMILY, []), designs, *map(read, parts))
+            case ["model of", family, likelihoods, designs, *parts]:
+                return _model(_model_class(family, likelihoods), designs, *map(read, parts))
             case ["fit", model, place]:
                 return self._fit(read(model), place)
             case ["record", str(kind), parts] if kind in self._classes:

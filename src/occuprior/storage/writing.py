@@ -10,6 +10,7 @@ import xarray as xr
 
 from occuprior.errors import OccupriorError
 from occuprior.families.base import Family
+from occuprior.families.probe import signature
 from occuprior.priors import Prior
 from occuprior.specification import Specification
 from occuprior.storage.kinds import CLASSES, HOME
@@ -102,7 +103,14 @@ class Writer:
             designs = [design.to_dict() for design in value.data.designs.values()]
             in_force = {k: (v.coefficients, v.scales) for k, v in value.submodel_priors.items()}
             parts = map(self.encode, (value.survey, value.priors, in_force))
-            return ["model of", outline(value.family), designs, *parts]
+            family = value.family
+            return [
+                "model of",
+                outline(family),
+                [] if family.kernel else signature(family),
+                designs,
+                *parts,
+            ]
         if kind not in CLASSES or not type(value).__module__.startswith("occuprior."):
             raise OccupriorError(f"A {kind} cannot be saved. Save a fit, an MLE or a study.")
         if kind == "Fit":

@@ -250,7 +250,7 @@ def test_failed_diagnostics_are_never_robust(clear):
         ({"vary": "detection.slopes"}, "covers no parameter"),
         ({"vary": "intercept"}, "must be 'occupancy.'"),
         ({"vary": 3}, "vary must be"),
-        ({"priors": []}, "1 to 100"),
+        ({"priors": []}, "at least one"),
         ({"priors": [5]}, "not a prior"),
         ({"shift": -1}, "shift"),
         ({"level": 95}, "level"),

@@ -11,15 +11,12 @@ from occuprior.errors import OccupriorError
 from occuprior.families.likelihood import on_grid
 from occuprior.results.posterior import Posterior
 
-MOST_DRAWS = 100_000
 MOST_CELLS = 200_000_000  # draws × sites × visits that `simulate` returns
 
 
 def checked_count(name: str, value: Any, least: int) -> int | None:
     """Return a number of draws or bins, which may be left to the default."""
-    if value is not None and whole_number(name, value, least) > MOST_DRAWS:
-        raise OccupriorError(f"{name} must be at most {MOST_DRAWS:,}, not {value:,}.")
-    return None if value is None else int(value)
+    return None if value is None else whole_number(name, value, least)
 
 
 def simulate(posterior: Posterior, draws: Any, seed: Any) -> xr.DataArray:

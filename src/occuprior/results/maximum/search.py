@@ -7,7 +7,7 @@ import numpy as np
 from occuprior.arrays import Array
 from occuprior.design import ModelData
 from occuprior.errors import OccupriorError, listing
-from occuprior.inference.maximum import RIVAL, Maximum, maximise
+from occuprior.inference.maximum import RIVAL, SAME_HEIGHT, Maximum, maximise
 from occuprior.inference.space import whitening
 from occuprior.results.maximum.optimum import SATURATED, Optimum, disputed, linear
 from occuprior.results.maximum.ties import find_ties
@@ -49,7 +49,8 @@ def _rival_note(data: ModelData, best: Maximum, rival: Maximum, inverse: Array) 
 def _describe(model: Specification, maxima: list[Maximum], ties: Array, inverse: Array) -> Optimum:
     """Turn the optimiser's result, in whitened coordinates, into estimates and plain words."""
     best, *rivals = maxima
-    data, points = model.data, np.vstack([best.point, ties]) @ inverse.T
+    mirrors = [rival.point for rival in rivals if best.value - rival.value < SAME_HEIGHT]
+    data, points = model.data, np.vstack([best.point, ties, *mirrors]) @ inverse.T
     covariance = inverse @ best.covariance @ inverse.T
     loose = np.linalg.norm(inverse @ best.flat, axis=1) > 0.01 * np.linalg.norm(inverse, axis=1)
     # At the end of a ridge the likelihood bends across it, so only the ties show it.
@@ -57,8 +58,14 @@ def _describe(model: Specification, maxima: list[Maximum], ties: Array, inverse:
     covariance[loose] = covariance[:, loose] = np.nan
     saturated = " and ".join(_saturation(data, points, inverse @ best.flat))
     notes = list(model.notes)
-    if loose.any() or saturated:
-        names = listing(map(" ".join, data.parameter_index[loose]))
+    names = listing(map(" ".join, data.parameter_index[loose]))
+    if mirrors:
+        notes.append(
+            f"Another maximum is just as high, with other values of {names}. The data cannot "
+            "choose between them, so there is no estimate or SE."
+        )
+        rivals = []
+    elif loose.any() or saturated:
         notes.append(
             f"The maximum is on the boundary, with {saturated}. There is no finite estimate or SE "
             f"for {names}. A Bayesian fit will give one, but it will depend on the prior."

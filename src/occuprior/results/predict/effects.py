@@ -1,6 +1,5 @@
 """Effect curves and contrasts, on the natural scale and in the covariates' own units."""
 
-import math
 from collections.abc import Callable, Mapping
 from itertools import combinations
 from typing import Any
@@ -17,8 +16,6 @@ from occuprior.results.units import quantity
 from occuprior.specification import Specification
 
 POINTS = 100
-MOST_POINTS = 100_000
-MOST_CONTRASTED = 50
 
 #: From a submodel, its rows and the groupings held at the typical group, to columns of results.
 type Estimate = Callable[[str, pd.DataFrame, list[str]], Mapping[str, np.ndarray]]
@@ -79,11 +76,6 @@ def curves(
             varied[name] = space(column.min(), column.max(), **count)
         else:
             varied[name] = conditions.quantiles(name, (0.1, 0.5, 0.9))
-    if (size := math.prod(map(len, varied.values()))) > MOST_POINTS:
-        raise OccupriorError(
-            f"The curves would have {size:,} points, over the limit of {MOST_POINTS:,}. "
-            "Choose fewer with values= or by={name: values}."
-        )
     index = pd.MultiIndex.from_product(list(varied.values()), names=names)
     held = conditions.held(at, names)
     frame = index.to_frame(index=False).assign(**held)
@@ -134,9 +126,9 @@ def contrast(
         values = conditions.levels(covariate)
     else:
         values = conditions.quantiles(covariate, (0.25, 0.75))
-    if not 2 <= len(values) <= MOST_CONTRASTED:
+    if len(values) < 2:
         raise OccupriorError(
-            f"A contrast takes 2 to {MOST_CONTRASTED} different values of {covariate!r}, "
+            f"A contrast takes two or more different values of {covariate!r}, "
             f"not {len(values):,}. Choose them with values=."
         )
     held = at if average else conditions.held(at, [covariate])

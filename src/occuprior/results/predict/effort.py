@@ -18,7 +18,6 @@ from occuprior.results.predict.predictor import Predictor
 from occuprior.results.summaries import COLUMNS, interval_levels, summarise_rows
 from occuprior.results.units import probability
 
-MOST_VISITS = 10_000
 _NEVER = 2**30  # visits
 
 
@@ -55,8 +54,6 @@ def cumulative_detection(posterior: Posterior, visits: Any, at: Any, level: floa
     """Do the work of `Fit.cumulative_detection`."""
     if not pd.api.types.is_list_like(visits):
         visits = range(1, whole_number("visits", visits, 1) + 1)
-    if len(visits[: MOST_VISITS + 1] if isinstance(visits, range) else visits) > MOST_VISITS:
-        raise OccupriorError(f"Ask for at most {MOST_VISITS:,} numbers of visits.")
     index = pd.Index([whole_number("visits", k, 1) for k in visits], name="visits")
     site, log_missed = _TypicalSite(posterior, at), posterior.model.family.log_missed
     counts, draws = index.to_numpy(float)[:, None], len(log_missed(site, np.ones(1)))

@@ -144,9 +144,13 @@ def count_occupied(draws: Draws, predictors: Predictors, seed: int) -> tuple[Arr
         # To drop them, and keep the incomplete sites that had a detection, would inflate the share.
         chance = (totals[0] / counted if counted else _mean_occupancy(draws)).clip(0, 1)
         totals += [left * chance, np.random.default_rng([seed, 2]).binomial(left, chance)]
+        if draws.model.family.has_false_positives:
+            cause, stand_in = "lacks", "the average site"
+        else:
+            cause, stand_in = "had no detection and lacks", "the average site without a detection"
         warn(
-            f"Site {listing(survey.sites[unknown])} had no detection that proves it occupied, and "
-            "lacks an occupancy covariate. Each such site counts as the average site without one.",
+            f"Site {listing(survey.sites[unknown])} {cause} an occupancy covariate. Each such site "
+            f"counts as {stand_in}.",
             DataWarning,
         )
     expected, drawn = totals + certain.sum()

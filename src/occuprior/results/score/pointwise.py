@@ -68,11 +68,11 @@ def site_likelihoods(posterior: Posterior, data: ModelData) -> Callable[[Array],
     A random intercept that belongs to one site alone is integrated out, as for a new site.
     """
     own = {name: _own_effects(data, name) for name in data.submodels}
-    lonely = np.hstack(list(own.values())).max(axis=1, initial=-1) >= 0
+    has_own = np.hstack(list(own.values())).max(axis=1, initial=-1) >= 0
 
     def of_sites(sites: Array) -> Array:
         part, values, free = data.take(sites), posterior.draws.values, []
-        if lonely[sites].any():
+        if has_own[sites].any():
             values = values.copy()
         for name in data.submodels:
             effects = own[name][sites]
@@ -86,7 +86,7 @@ def site_likelihoods(posterior: Posterior, data: ModelData) -> Callable[[Array],
 
     def at(sites: Array) -> Array:
         out = np.empty((len(sites), len(posterior.draws)))
-        for chosen in (lonely[sites], ~lonely[sites]):  # the others need no quadrature
+        for chosen in (has_own[sites], ~has_own[sites]):  # the others need no quadrature
             if chosen.any():
                 out[chosen] = of_sites(sites[chosen])
         return out
