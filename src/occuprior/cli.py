@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from occuprior import __version__
-from occuprior.errors import OccupriorError
+from occuprior.errors import OccupriorError, listing
 from occuprior.files import check_writable
 from occuprior.report.output import REPORT
 from occuprior.report.text import printable
@@ -30,6 +30,9 @@ _READING = {
     "covariates (a TABLE is a file, a sheet of FILE, or a file followed by its sheet)": {
         "site_covariates": ("TABLE...", "a table with a row per site"),
         "visit_covariates": ("TABLE...", "a table of name.1, name.2, ...; or NAME=TABLE for each"),
+        "season_covariates": ("TABLE...", "a table by site and season, or of name_2017, ..."),
+        "sample_covariates": ("TABLE...", "a table with a row per sample"),
+        "species_covariates": ("TABLE...", "a table of traits"),
         "effort": ("TABLE...", "effort by site and visit"),
         "site_columns": ("COLUMN...", "columns of FILE that are site covariates"),
         "visit_columns": ("COLUMN...", "columns of FILE that are visit covariates"),
@@ -39,6 +42,14 @@ _READING = {
         "detected": ("COLUMN", "the column of detections"),
         "species": ("NAME...", "the species to keep; camera records can pool several"),
         "species_column": ("COLUMN", "the column that names the species"),
+    },
+    "seasons, samples and species": {
+        "season": ("COLUMN...", "their column; the number of visits in each; or 'none' to pool"),
+        "seasons": ("NAME...", "their names, in order"),
+        "sample": ("COLUMN...", "their column, or the number of visits in each"),
+        "by_species": ("NAME...", "the species to keep apart, or 'all'"),
+        "confirmed": ("COLUMN...", "the column, or columns, of verified detections"),
+        "unlisted": ("MEANING", "of a species with no row: 'not detected' or 'not surveyed'"),
     },
     "cameras and recorders": {
         "deployments": ("TABLE...", "when each device was running"),
@@ -55,7 +66,9 @@ _READING = {
     },
 }
 _OPTIONS = [*(name for group in _READING.values() for name in group), "dayfirst"]
-_TABLES = ("site_covariates", "visit_covariates", "effort", "deployments")
+_TABLES = (*(name for name in _OPTIONS if name.endswith("_covariates")), "effort", "deployments")
+_ONE_OR_MORE = ("detections", "species", "groups", "confirmed", "by_species")
+_CHOICES = {"season": "seasons", "sample": "samples", "species": "species"}
 # Key and prior may both hold "=", so the prior is found from the right.
 _PRIOR = re.compile(r"(.+?)=\s*([\w.]+\s*(?:\([^()]*\))?)\s*")
 
@@ -108,6 +121,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, metavar="N", help="the same seed gives the same page")
     add("--title", metavar="TEXT", help="the page's heading")
     add("--no-standardize", action="store_true", help="use covariates as they stand")
+    for axis in _CHOICES:
+        add(f"--only-{axis}", metavar="NAME", help=f"the {axis} to fit, if FILE has several")
+    add("--pool-visits", type=int, metavar="N", help="make one visit of every N in a row")
     refits = report.add_mutually_exclusive_group().add_argument
     refits("--sensitivity", nargs="+", metavar="PRIOR", help="the priors to refit under")
     refits("--no-sensitivity", action="store_true", help="do not refit under other priors")
@@ -167,11 +183,15 @@ def _reading(arguments: argparse.Namespace) -> dict[str, Any]:
     for name, value in options.items():
         if name in _TABLES:
             value = _table(name, value)
-        elif name in ("detections", "species", "groups") and len(value) == 1:
+        elif name in ("season", "sample", "seasons") and all(word.isdecimal() for word in value):
+            value = list(map(int, value))
+        elif name in (*_ONE_OR_MORE, "season", "sample") and len(value) == 1:
             [value] = value
-        if name in ("header", "site") and value == "none":
+        if name in ("header", "site", "season", "sample") and value == "none":
             value = False
-        elif name in ("header", "groups") and str(value).isdecimal():
+        elif name == "by_species" and value == "all":
+            value = True
+        elif name in ("header", "groups", "by_species") and str(value).isdecimal():
             value = int(value)
         elif name == "occasion" and re.fullmatch(r"\d+\.?\d*", value):
             value = float(value)
@@ -213,6 +233,17 @@ def _report(arguments: argparse.Namespace) -> None:
         named = [name for name in _OPTIONS if re.search(rf"\b{name}=", str(error))]
         flags = ", ".join(f"{name}= is {_flag(name)}" for name in named)
         raise OccupriorError(f"{error} Here {flags}." if named else error) from None
+    chosen = {plural: getattr(arguments, f"only_{axis}") for axis, plural in _CHOICES.items()}
+    if any(chosen.values()):
+        survey = survey.subset(**chosen)
+    for axis, plural in _CHOICES.items():
+        if (labels := getattr(survey, plural)) is not None and len(labels) > 1:
+            raise OccupriorError(
+                f"The survey has {len(labels):,} {plural}, and the report is for one. Choose it "
+                f"with --only-{axis}: {listing(labels, 30)}."
+            )
+    if arguments.pool_visits is not None:
+        survey = survey.pool_visits(arguments.pool_visits)
     model = op.OccupancyModel(
         survey, arguments.occupancy, arguments.detection, priors, not arguments.no_standardize
     )

@@ -6,7 +6,7 @@ from io import BytesIO
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from occuprior.errors import SurveyError
+from occuprior.errors import SurveyError, listing
 from occuprior.survey import Survey, read_survey
 
 MOST_BYTES = 10_000_000
@@ -42,6 +42,12 @@ OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "detected": ("the column of detections", str),
     "species": ("the species to keep", str),
     "species_column": ("the column of species", str),
+    "season": (
+        "the column of seasons, or False to pool them",
+        lambda text: text != "False" and text,
+    ),
+    "only_season": ("the season to keep, if there are several", str),
+    "unlisted": ("a species with no row: not detected, or not surveyed", str),
     "occasion": ("the length of an occasion, as 7D", str),
     "timezone": ("such as Europe/Zurich", str),
     "groups": ("MARK: their number, or names", _groups),
@@ -75,4 +81,11 @@ def read_upload(name: str, data: bytes | None, options: Mapping[str, Any]) -> Su
             )
     file = BytesIO(data)
     file.name = name
-    return read_survey(file, **options)
+    survey = read_survey(file, **{k: v for k, v in options.items() if k != "only_season"})
+    if "only_season" in options:
+        return survey.subset(seasons=options["only_season"])
+    if survey.seasons is not None and len(survey.seasons) > 1:
+        raise SurveyError(
+            f"{name} has several seasons. Give only_season=: {listing(survey.seasons, 30)}."
+        )
+    return survey

@@ -238,7 +238,7 @@ class Survey(Displayed):
     @property
     def notes(self) -> tuple[str, ...]:
         """What the reader had to interpret, and whether the survey is simulated."""
-        return self._data.notes
+        return tuple(self._data.notes)
 
     @property
     def site_covariates(self) -> pd.DataFrame:

@@ -51,7 +51,7 @@ def rank_within(values: np.ndarray, groups: np.ndarray) -> Key:
     counts = np.cumsum(starts | np.append(True, values[1:] != values[:-1]))
     codes = np.empty(len(order), np.int64)
     codes[order] = counts - np.maximum.accumulate(np.where(starts, counts, 0))
-    return Key(codes, numbered(codes.max() + 1))
+    return Key(codes, numbered(int(codes.max()) + 1))
 
 
 def _natural(name: str) -> str:

@@ -18,7 +18,7 @@ from occuprior.survey.readers.sources.files import load
 from occuprior.survey.readers.table import Options
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.covariates import read_covariate
-from occuprior.survey.readers.values.sites import Sites
+from occuprior.survey.readers.values.sites import find_sites
 
 _OPTIONS = {"species": "by_species", "season": "season", "sample": "sample"}
 
@@ -57,8 +57,8 @@ def _axes(shape: tuple[int, ...], given: Mapping[str, Any]) -> dict[str, pd.Inde
         )
     axes = {}
     for axis, size in zip(dims, shape, strict=True):
-        labels = chosen.get(axis, True)
-        labels = numbered(size) if labels is True else pd.Index(np.ravel(labels))
+        named: Any = chosen.get(axis, True)
+        labels = numbered(size) if named is True else pd.Index(np.ravel(named))
         if len(labels) != size or labels.has_duplicates:
             raise SurveyError(f"{_OPTIONS[axis]}= must be True, or {size:,} different labels.")
         as_text = axis in ("species", "site") or labels.dtype.kind != "i"
@@ -99,10 +99,8 @@ def _with_gaps(survey: SurveyData) -> SurveyData:
         if "season" in (dims := survey.dims(level)):
             cells = np.arange(len(table)).reshape(shape_of(dims, survey.axes))
             tables[level] = table.reindex(spread(cells, dims, -1).ravel())
-    y, confirmed = (
-        None if values is None else spread(values, survey.axes, np.nan)
-        for values in (survey.y, survey.confirmed)
-    )
+    y, confirmed = spread(survey.y, survey.axes, np.nan), survey.confirmed
+    confirmed = None if confirmed is None else spread(confirmed, survey.axes, np.nan)
     return replace(
         survey, y=y, axes={**survey.axes, "season": labels}, tables=tables, confirmed=confirmed
     )
@@ -113,10 +111,18 @@ def read_arrays(y: Any, given: dict[str, Any], options: Options) -> SurveyData:
     known = [*_OPTIONS.values(), "confirmed", "effort", *(f"{axis}_covariates" for axis in AXES)]
     if unknown := [name for name in given if name not in known]:
         raise SurveyError(f"{unknown[0]}= is not for arrays. They take {listing(known, 30)}.")
+    ids = None
+    if {"site", "visit"} < set(getattr(y, "dims", ())) <= set(AXES):  # it names its own axes
+        order = [axis for axis in AXES if axis in y.dims]
+        if list(y.dims) != order:
+            raise SurveyError(f"Put the dimensions of y in order, with y.transpose(*{order}).")
+        labels = {axis: y.indexes.get(axis, True) for axis in order}
+        given = {_OPTIONS[axis]: labels[axis] for axis in order if axis in _OPTIONS} | given
+        ids = y.indexes.get("site")
     axes, y = _axes(np.shape(y), given), checked_histories(y, options)
     confirmed = checked_confirmations(given["confirmed"], y) if "confirmed" in given else None
-    rows = load(pd.DataFrame({"y": np.zeros(len(axes["site"]))}), "y", options)
-    sites = Draft(rows, Sites(rows.frame.index, real=False), np.zeros((len(rows), 1)), [1])
+    rows = load(pd.DataFrame({"y": np.zeros(len(axes["site"]))}, index=ids), "y", options)
+    sites = Draft(rows, find_sites(rows), np.zeros((len(rows), 1)), [1])
     by_site = sites.finish(given.get("site_covariates"))
     survey = SurveyData(y, axes | {"site": by_site.sites}, {"site": by_site.tables["site"]})
     survey = replace(survey, confirmed=confirmed, unreadable=by_site.unreadable)

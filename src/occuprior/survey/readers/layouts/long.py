@@ -1,12 +1,12 @@
 """Tables with a row per visit, or per visit and species."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import take
 
 from occuprior.errors import SurveyError, listing
-from occuprior.survey.axes import place
 from occuprior.survey.readers.draft import Draft, Tally
 from occuprior.survey.readers.keys import (
     SAMPLE_NAMES,
@@ -19,7 +19,7 @@ from occuprior.survey.readers.keys import (
     read_seasons,
     sample_column,
 )
-from occuprior.survey.readers.layouts.sightings import DETECTED_NAMES, read_sightings
+from occuprior.survey.readers.layouts.sightings import DETECTED_NAMES, Sightings, read_sightings
 from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.covariates import read_covariate
@@ -82,8 +82,8 @@ def _dates(table: Table, visit: str) -> tuple[np.ndarray | None, bool]:
     return None, False
 
 
-def _sites(table: Table, column: str, others: list[np.ndarray]) -> Key:
-    """Number the sites. A1 and a1 are one site unless both have a row that is otherwise alike."""
+def _sites(table: Table, column: str, visits: Any) -> Key:
+    """Number the sites. A1 and a1 are one site unless both have the same visit."""
     cells = Cells(table, column)
     if (cells.texts == "").any():
         cells.ids()  # says where
@@ -91,8 +91,8 @@ def _sites(table: Table, column: str, others: list[np.ndarray]) -> Key:
     rows = rows[cells.codes]
     folded = pd.factorize(names.str.lower())[0]
     if folded.max() + 1 < len(names):
-        pairs = pd.DataFrame(dict(enumerate([rows, *others]))).drop_duplicates()
-        pairs[0] = folded[pairs[0]]
+        pairs = pd.DataFrame({"site": rows, "visit": visits}).drop_duplicates()
+        pairs["site"] = folded[pairs["site"]]
         if not pairs.duplicated().any():
             again = pd.Index(folded).duplicated()
             table.options.note(f"Letter case was ignored in the site IDs {listing(names[again])}.")
@@ -100,7 +100,7 @@ def _sites(table: Table, column: str, others: list[np.ndarray]) -> Key:
     return Key(rows, names)
 
 
-def _visits(named: Key | None, moments: np.ndarray | None, groups: np.ndarray) -> Key:
+def _visit_key(named: Key | None, moments: np.ndarray | None, groups: np.ndarray) -> Key:
     """Number dates, and the IDs of single visits, within each site. Other labels stay."""
     if named is None:
         assert moments is not None
@@ -112,6 +112,97 @@ def _visits(named: Key | None, moments: np.ndarray | None, groups: np.ndarray) -
         dates = pd.Series(moments).groupby(named.codes).min().to_numpy()
         order = np.argsort(np.argsort(dates, kind="stable"))
     return rank_within(order[named.codes], groups)
+
+
+def _splits_visits(table: Table, column: str, cells: np.ndarray) -> bool:
+    """Say whether rows of one site, season and visit number belong to different samples."""
+    samples = pd.Series(Cells(table, column).codes)
+    splits = bool((samples.groupby(cells).transform("first") != samples).any())
+    if splits:
+        table.options.note(f"The samples were taken from {column!r}.")
+    return splits
+
+
+class _Visits(NamedTuple):
+    """The distinct visits of a table, in order of appearance. Each may have many rows."""
+
+    of_row: np.ndarray
+    first: np.ndarray  # the first row of each
+    keys: dict[str, Key]  # by visit
+    columns: dict[str, str]  # that gave each axis
+    renumbered: dict[str, str]  # the covariate that keeps the dates or IDs of such an axis
+    dated: bool
+
+
+def _find_visits(
+    table: Table, site: str, visit: str, season: Any, seasons: Any, sample: Any
+) -> _Visits:
+    moments, dated = _dates(table, visit)
+    named = None if dated else read_labels(table, visit, "visit")
+    keys = {"site": _sites(table, site, named.codes if named else moments)}
+    columns, renumbered = {"site": site, "visit": visit}, {}
+    by_season, column = read_seasons(table, season, seasons, keys["site"], moments)
+    if by_season:
+        keys["season"] = by_season
+        columns |= {"season": column} if column else {}
+    if sample is None and named and (stated := table.find(SAMPLE_NAMES, taken=[site, visit])):
+        sample = stated if _splits_visits(table, stated, combined(*keys.values(), named)) else None
+    if column := sample_column(table, sample):
+        keys["sample"], has_ids = read_samples(table, column, combined(*keys.values()))
+        columns["sample"] = column
+        renumbered |= {"sample": "sample_id"} if has_ids else {}
+    keys["visit"] = _visit_key(named, moments, combined(*keys.values()))
+    if keys["visit"] is not named:
+        renumbered["visit"] = visit if dated or key(visit) != "visit" else "visit_id"
+    of_row, distinct = pd.factorize(combined(*keys.values()))
+    first = np.empty(len(distinct), np.int64)
+    first[of_row[::-1]] = np.arange(len(table))[::-1]
+    by_visit = {axis: each.take(first) for axis, each in keys.items()}
+    return _Visits(of_row, first, by_visit, columns, renumbered, dated)
+
+
+def _add_covariate(draft: Draft, name: str, values: Any, visits: _Visits, found: Sightings) -> None:
+    """Keep a column that describes the visits or the species. One of records is no covariate."""
+    is_trait = draft.levels.get(name) == "species"
+    if len(visits.first) == len(values) and not is_trait:
+        draft.by_site[name] = values[visits.first]
+        return
+    codes = pd.factorize(values)[0]
+    of_visits = (codes == codes[visits.first][visits.of_row]).all()
+    if found.species is not None and (is_trait or not of_visits):
+        listed = np.flatnonzero(found.species.codes >= 0)
+        example = np.full(len(found.species.labels), -1)
+        example[found.species.codes[listed]] = listed
+        if (codes[listed] == codes[example[found.species.codes[listed]]]).all():
+            draft.by_species[name] = take(values, example, allow_fill=True)
+            return
+    if of_visits or found.one_row_each:
+        describing = visits.first.copy()
+        describing[visits.of_row[found.own_rows]] = found.own_rows
+        draft.by_site[name] = values[describing]
+    else:
+        draft.unreadable[name] = f"{name!r} describes records, not visits, and was left out."
+        draft.table.options.note(draft.unreadable[name])
+
+
+def _add_covariates(draft: Draft, visits: _Visits, found: Sightings) -> None:
+    table = draft.table
+    names = {visits.columns[axis]: name for axis, name in visits.renumbered.items()}
+    used = {"", *visits.columns.values(), *found.columns} - names.keys()
+    draft.levels |= {name: axis for axis, name in visits.renumbered.items()}
+    for column in (each for each in table.columns if each not in used):
+        name = names.get(column, column)
+        if key(name) == "effort":
+            draft.levels.setdefault(name, "visit")
+        try:
+            if visits.dated and column == visits.columns["visit"]:
+                values = read_moments(table, column).datetimes()
+            else:
+                values = read_covariate(Cells(table, column), column)
+        except SurveyError as error:
+            draft.unreadable[name] = table.options.unreadable(name, error)
+        else:
+            _add_covariate(draft, name, values, visits, found)
 
 
 def read_long(
@@ -132,40 +223,21 @@ def read_long(
     """Read a table with a row per visit. `levels` settles the level of some columns, by name."""
     site = table.need([*SITE_NAMES, *OTHER_SITE_NAMES], site, "site")
     visit = table.need([*VISIT_NAMES, *DATE_NAMES], visit, "visit", [site])
-    moments, dated = _dates(table, visit)
-    named = None if dated else read_labels(table, visit, "visit")
-    keys = {"site": _sites(table, site, [moments if named is None else named.codes])}  # type: ignore[list-item]
-    columns, levels = {"site": site, "visit": visit}, dict(levels or {})
-    by_season, columns["season"] = read_seasons(table, season, seasons, keys["site"], moments)
-    if by_season:
-        keys["season"] = by_season
-    if sample is None and named and (stated := table.find(SAMPLE_NAMES, taken=[site, visit])):
-        sample = stated if _splits_visits(table, stated, combined(*keys.values(), named)) else None
-    ids = {}
-    if column := sample_column(table, sample):
-        keys["sample"], renumbered = read_samples(table, column, combined(*keys.values()))
-        columns["sample"] = column
-        ids |= {"sample_id": (column, "sample")} if renumbered else {}
-    keys["visit"] = _visits(named, moments, combined(*keys.values()))
-    if keys["visit"] is not named:
-        ids[visit if key(visit) != "visit" or dated else "visit_id"] = visit, "visit"
-
-    # From here on, a row of the draft is one visit, which may have many rows of the table.
-    cells = combined(*keys.values())
-    visits, distinct = pd.factorize(cells)
-    first = np.empty(len(distinct), np.int64)
-    first[visits[::-1]] = np.arange(len(table))[::-1]
-    axes = {axis: each.labels for axis, each in keys.items()}
+    visits = _find_visits(table, site, visit, season, seasons, sample)
 
     def name_visit(row: int) -> str:
-        where = place(list(keys)[:-1], axes, cells[row] // len(axes["visit"]))
-        return f"{where} has visit {table.frame[visit].iloc[row]}"
+        places = (
+            f"{axis} {labels[[codes[visits.of_row[row]]]].tolist()[0]!r}"
+            for axis, (codes, labels) in visits.keys.items()
+            if axis != "visit"
+        )
+        return f"{', '.join(places)} has visit {table.frame[visit].iloc[row]}"
 
     found = read_sightings(
         table,
-        visits,
+        visits.of_row,
         name_visit,
-        [column for column in columns.values() if column],
+        list(visits.columns.values()),
         detected=detected,
         species=species,
         species_column=species_column,
@@ -174,60 +246,20 @@ def read_long(
         confirmed=confirmed,
         dated=key(visit) in DATE_NAMES,
     )
-    draft = Draft(table, Sites(keys["site"].labels, (site,)), found.y[..., None], [1])
-    draft.keys = {axis: each.take(first[:, None]) for axis, each in keys.items()}
+    # A row of the draft is one visit, in a single column.
+    keys = {axis: Key(codes[:, None], labels) for axis, (codes, labels) in visits.keys.items()}
     if found.species is not None:
-        draft.keys["species"] = Key(np.arange(len(found.y))[:, None, None], found.species.labels)
-    draft.confirmed = None if found.confirmed is None else found.confirmed[..., None]
-    draft.key_columns = {axis: column for axis, column in columns.items() if column}
-    draft.tally = Tally(*found.tally)
-    draft.levels = levels | {name: level for name, (_, level) in ids.items()}
-    skipped = {"", *columns.values(), *found.columns}
-    sources = {name: column for name, (column, _) in ids.items()}
-    sources |= {column: column for column in table.columns if column not in skipped}
-    for name in (name for name in table.columns if name in sources and key(name) == "effort"):
-        draft.levels.setdefault(name, "visit")
-    first[visits[found.own_rows]] = found.own_rows
-    for name, column in sorted(sources.items(), key=lambda pair: table.columns.index(pair[1])):
-        try:
-            if dated and column == visit:
-                values = read_moments(table, column).datetimes()
-            else:
-                values = read_covariate(Cells(table, column), column)
-        except SurveyError as error:
-            draft.unreadable[name] = table.options.unreadable(name, error)
-        else:
-            _add_covariate(draft, name, values, visits, first, found)
+        keys["species"] = Key(np.arange(len(found.y))[:, None, None], found.species.labels)
+    draft = Draft(
+        table,
+        Sites(keys["site"].labels, (site,)),
+        found.y[..., None],
+        [1],
+        keys=keys,
+        levels=dict(levels or {}),
+        key_columns=visits.columns,
+        confirmed=None if found.confirmed is None else found.confirmed[..., None],
+        tally=Tally(*found.tally),
+    )
+    _add_covariates(draft, visits, found)
     return draft
-
-
-def _splits_visits(table: Table, column: str, cells: np.ndarray) -> bool:
-    """Say whether rows of one site, season and visit number belong to different samples."""
-    samples = pd.Series(Cells(table, column).codes)
-    splits = bool((samples.groupby(cells).transform("first") != samples).any())
-    if splits:
-        table.options.note(f"The samples were taken from {column!r}.")
-    return splits
-
-
-def _add_covariate(
-    draft: Draft, name: str, values: Any, visits: np.ndarray, first: np.ndarray, found: Any
-) -> None:
-    """Keep a column that describes the visits or the species. One of records is no covariate."""
-    if len(first) == len(visits) and draft.levels.get(name) != "species":
-        draft.by_site[name] = values[first]
-        return
-    codes = pd.factorize(values)[0]
-    of_visits = (codes == codes[first][visits]).all()
-    if found.species is not None and (not of_visits or draft.levels.get(name) == "species"):
-        listed = np.flatnonzero(found.species.codes >= 0)
-        example = np.full(len(found.species.labels), -1)
-        example[found.species.codes[listed]] = listed
-        if (codes[listed] == codes[example[found.species.codes[listed]]]).all():
-            draft.by_species[name] = pd.api.extensions.take(values, example, allow_fill=True)
-            return
-    if of_visits or found.one_row_each:
-        draft.by_site[name] = values[first]
-    else:
-        problem = SurveyError(f"{name!r} describes records, not visits, and was left out.")
-        draft.unreadable[name] = draft.table.options.unreadable(name, problem, str(problem))

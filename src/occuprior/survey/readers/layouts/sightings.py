@@ -138,9 +138,8 @@ def _by_rows(
             _announce(table, visits, open_cells.any(axis=0), value, len(y) > 1)
     marks = None
     if confirmed is not None:
-        marks = 0 * y.ravel()
-        np.fmax.at(marks, cells, read_confirmations(Cells(own, confirmed), seen))
-        marks = marks.reshape(y.shape)
+        marks = 0 * y
+        np.fmax.at(marks.reshape(-1), cells, read_confirmations(Cells(own, confirmed), seen))
     others = ours.codes < 0
     telling = int(listed.sum()) + len(np.unique(visits[others & used[visits]]))
     left_out = int((others & ~used[visits]).sum())
@@ -233,5 +232,5 @@ def read_sightings(
     found = found._replace(columns=[each for each in (column, detected, confirmed) if each])
     if several:
         return found
-    marks = None if found.confirmed is None else found.confirmed[0]
-    return found._replace(y=found.y[0], confirmed=marks, species=None)
+    verified = None if found.confirmed is None else found.confirmed[0]
+    return found._replace(y=found.y[0], confirmed=verified, species=None)
