@@ -140,7 +140,7 @@ def _find_visits(
     moments, dated = _dates(table, visit)
     named = None if dated else read_labels(table, visit, "visit")
     keys = {"site": _sites(table, site, named.codes if named else moments)}
-    columns, renumbered = {"site": site, "visit": visit}, {}
+    columns, renumbered = {"site": site, "visit": visit}, dict[str, str]()
     by_season, column = read_seasons(table, season, seasons, keys["site"], moments)
     if by_season:
         keys["season"] = by_season
