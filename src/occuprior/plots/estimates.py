@@ -13,6 +13,7 @@ from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from occuprior.errors import OccupriorError, listing
 from occuprior.plots.style import COLOURS, GREY, axes, name_levels, panels, plain
@@ -270,8 +271,14 @@ def _maps(grid: xr.Dataset, show: str | None, ax: Axes | None) -> Figure:
         panel.remove()
     if outside.any():
         key = Patch(facecolor="none", edgecolor=COLOURS[1], hatch=_HATCH, label=_OUTSIDE)
-        grid_axes[count - 1].legend(
-            handles=[key], loc="upper right", bbox_to_anchor=(1, -0.15), frameon=False
+        last = grid_axes[count - 1]
+        below_label = offset_copy(last.transAxes, figure, y=-0.45)  # in inches
+        last.legend(
+            handles=[key],
+            loc="upper right",
+            bbox_to_anchor=(1, 0),
+            bbox_transform=below_label,
+            frameon=False,
         )
     figure.colorbar(mesh, ax=grid_axes[:count], label=f"{_name(grid)} ({show})")
     return figure
