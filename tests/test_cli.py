@@ -166,3 +166,14 @@ def test_explore_says_how_to_get_shiny(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "shiny", None)
     assert cli.main(["explore"]) == 1
     assert 'pip install ".[explorer]"' in capsys.readouterr().err
+
+
+def test_one_season_of_several(tmp_path, capsys):
+    survey = op.simulate(60, 6, 0.6, 0.5, seed=1)
+    survey.to_csv(table := tmp_path / "flat.csv")
+    page = tmp_path / "page.html"
+    words = f"report {table} -o {page} --no-sensitivity --season 4 2 --seasons 2020 2022".split()
+    assert cli.main(words) != 0
+    assert "--only-season: 2020, 2021, 2022" in capsys.readouterr().err
+    assert cli.main([*words, "--only-season", "2020", "--pool-visits", "2"]) == 0
+    assert "120 visits at 60 sites" in page.read_text()

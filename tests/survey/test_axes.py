@@ -168,6 +168,43 @@ def test_a_visit_on_which_nothing_was_found(name, species, expected):
     np.testing.assert_array_equal(survey.y, expected)
 
 
+def test_zero_filled_ebird_checklists():
+    """The columns are those of auk's `collapse_zerofill`."""
+    checklists = pd.DataFrame(
+        {
+            "checklist_id": ["S9", "G2", "S3", "S4", "S5"],
+            "last_edited_date": ["2024-06-02", "2025-09-01", *["2024-06-09"] * 3],
+            "locality_id": ["L1", "L1", "L2", "L2", "L2"],
+            "observation_date": [
+                "2024-06-01",
+                "2024-06-08",
+                "2024-06-05",
+                "2024-06-02",
+                "2024-06-03",
+            ],
+            "duration_minutes": [10, 20, 30, 40, 50],
+            "all_species_reported": [True, True, True, True, False],
+        }
+    )
+    counts = {"Hylocichla mustelina": list("X0020"), "Vireo olivaceus": list("01000")}
+    rows = [
+        checklists.assign(scientific_name=name, observation_count=count)
+        for name, count in counts.items()
+    ]
+    frame = pd.concat(rows).eval("species_observed = observation_count != '0'")
+    with pytest.warns(DataWarning, match="checklist is complete"):
+        survey = op.read_survey(as_csv(frame), by_species=True)
+    np.testing.assert_array_equal(survey.y, [[[1, 0], [1, 0]], [[0, 1], [0, 0]]])
+    np.testing.assert_array_equal(survey.visit_covariates["duration_minutes"], [[10, 20], [40, 30]])
+    assert survey.summary()["rows left out"] == 2
+
+
+def test_a_covariate_on_one_row_of_each_visit():
+    frame = {"site": "A", "visit": [1, 1, 2, 2], "species": ["bat", "owl"] * 2, "y": [1, 0, 0, 1]}
+    survey = op.read_survey(frame | {"wind": [3, NAN, NAN, 5]}, by_species=True)
+    np.testing.assert_array_equal(survey.visit_covariates["wind"], [[3, 5]])
+
+
 def test_detections_only_and_the_account_of_rows():
     frame = {
         "site": list("AAAAB"),

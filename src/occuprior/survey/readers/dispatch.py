@@ -143,9 +143,9 @@ def _split_visits(draft: Draft, runs: dict[str, Any], seasons: Any) -> None:
 
 def _refuse_long_gaps(survey: SurveyData, name: str) -> None:
     """Refuse to take visits as one closed season if their dates lie far apart."""
-    for column, dates in survey.tables["visit"].items():
-        if dates.dtype.kind != "M":
-            continue
+    dated = survey.tables["visit"].select_dtypes("datetime")
+    # Other dates, such as that of the last edit, say nothing about when a site was visited.
+    for column, dates in (dated[[c for c in dated if key(c) in DATE_NAMES] or list(dated)]).items():
         dates = np.where(survey.made.ravel(), dates.to_numpy(), np.datetime64("NaT", "s"))
         dates = np.sort(dates.reshape(len(survey.sites), -1), axis=1)
         if (far := np.diff(dates, axis=1) > np.timedelta64(LONGEST_GAP, "s")).any():

@@ -176,7 +176,13 @@ def _add_covariate(draft: Draft, name: str, values: Any, visits: _Visits, found:
         if (codes[listed] == codes[example[found.species.codes[listed]]]).all():
             draft.by_species[name] = take(values, example, allow_fill=True)
             return
-    if of_visits or found.one_row_each:
+    # A visit's weather may be written on only one of its rows.
+    describing, known = visits.first.copy(), np.flatnonzero(codes >= 0)
+    describing[visits.of_row[known]] = known
+    once = not of_visits and (codes[describing] >= 0).all()
+    if of_visits or (once and (codes[known] == codes[describing][visits.of_row[known]]).all()):
+        draft.by_site[name] = values[describing]
+    elif found.one_row_each:
         describing = visits.first.copy()
         describing[visits.of_row[found.own_rows]] = found.own_rows
         draft.by_site[name] = values[describing]
@@ -205,6 +211,18 @@ def _add_covariates(draft: Draft, visits: _Visits, found: Sightings) -> None:
             _add_covariate(draft, name, values, visits, found)
 
 
+def _complete_checklists(table: Table) -> Table:
+    """Leave out the eBird checklists on which a zero need not mean that a bird was not found."""
+    if (column := table.find(["allspeciesreported"])) is None:
+        return table
+    if not (complete := Cells(table, column).counts == 1).all():
+        table.options.warn(
+            f"{table.name}, {table.rows(np.flatnonzero(~complete))}: left out, because {column!r} "
+            "does not say that the checklist is complete."
+        )
+    return table.take(np.flatnonzero(complete))
+
+
 def read_long(
     table: Table,
     site: Any = None,
@@ -223,6 +241,7 @@ def read_long(
     """Read a table with a row per visit. `levels` settles the level of some columns, by name."""
     site = table.need([*SITE_NAMES, *OTHER_SITE_NAMES], site, "site")
     visit = table.need([*VISIT_NAMES, *DATE_NAMES], visit, "visit", [site])
+    size, table = len(table), _complete_checklists(table)
     visits = _find_visits(table, site, visit, season, seasons, sample)
 
     def name_visit(row: int) -> str:
@@ -250,6 +269,7 @@ def read_long(
     keys = {axis: Key(codes[:, None], labels) for axis, (codes, labels) in visits.keys.items()}
     if found.species is not None:
         keys["species"] = Key(np.arange(len(found.y))[:, None, None], found.species.labels)
+    used, merged, left_out = found.tally
     draft = Draft(
         table,
         Sites(keys["site"].labels, (site,)),
@@ -259,7 +279,7 @@ def read_long(
         levels=dict(levels or {}),
         key_columns=visits.columns,
         confirmed=None if found.confirmed is None else found.confirmed[..., None],
-        tally=Tally(*found.tally),
+        tally=Tally(used, merged, left_out + size - len(table)),
     )
     _add_covariates(draft, visits, found)
     return draft
