@@ -111,7 +111,7 @@ def test_an_installed_copy_fits_reports_and_explores(origin, repository, built, 
     there = {"cwd": work, "env": env | {"MPLBACKEND": "Agg", "XDG_CACHE_HOME": str(tmp_path)}}
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     printed = run(python, "-c", re.search(r"```python\n(.*?)```", readme, re.S)[1] + MORE, **there)
-    assert "Sensitive" in printed and str(venv) in printed
+    assert "Would vague priors have? Yes." in printed and str(venv) in printed
     assert (work / "sensitivity.png").stat().st_size > 5000
 
     run(command, "report", "survey.csv", "--detection", "~ visit", "-o", "page.html", **there)
