@@ -88,6 +88,9 @@ class Table:
     separator: str = ""
     index_column: str | None = None  # holds what was a frame's named index
     dropped: int = 0  # rows under the header that held something, but no data: totals, footnotes
+    # By column, the label that stands over its heading, such as a season over its visits. Where
+    # headings repeat under different labels, the columns are named "label.heading".
+    over: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.columns: list[str] = self.frame.columns.tolist()

@@ -1,8 +1,9 @@
 """Finding the table among titles, units, totals and empty rows."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 import pandas as pd
@@ -94,11 +95,42 @@ def find_table(
     frame = grid[kept].iloc[body[0] : body[-1] + 1]
     if len(frame) > len(body):
         frame = frame[used[body[0] : body[-1] + 1]]
-    if names:
-        frame.columns = [_heading(label, i) for i, label in enumerate(labels)]
-    else:
+    if not names:
         frame.columns = [str(i + 1) for i in range(len(labels))]
-    return Table(frame, name, options, headed=names is not None, separator=separator)
+        return Table(frame, name, options, headed=False, separator=separator)
+    groups = [""] * len(kept)
+    if start > 1 and numbers[start - 2] == top - 1:
+        above = _group_labels(head[start - 2], head[start - 1], names, columns.tolist())
+        groups = [above.get(column, "") for column in kept]
+    frame.columns = _qualified([_heading(label, i) for i, label in enumerate(labels)], groups)
+    over = {column: group for column, group in zip(frame.columns, groups, strict=True) if group}
+    return Table(frame, name, options, separator=separator, over=over)
+
+
+def _group_labels(upper: Row, lower: Row, names: Row, columns: list[int]) -> dict[int, str]:
+    """Spread the labels above a header to the right, as far as an empty column."""
+    count = sum(map(bool, upper))
+    is_title = len(set(upper) - {""}) < 2 or (count < len(upper) and all(upper[:count]))
+    is_merged = any(cell and cell != name for cell, name in zip(lower, names, strict=True))
+    if is_title or is_merged or upper[0].startswith("#"):
+        return {}
+    labels: dict[int, str] = {}
+    for column, label, heading in zip(columns, upper, lower, strict=True):
+        if heading:
+            labels[column] = label or labels.get(column - 1, "")
+    return labels
+
+
+def _qualified(headings: Row, groups: Row) -> Row:
+    """Put their labels before headings that repeat, and then before all bare visit numbers."""
+    counts = Counter(heading for heading, _ in set(zip(headings, groups, strict=True)))
+    repeated = {heading for heading, count in counts.items() if count > 1}
+    if any(map(str.isdigit, repeated)):
+        repeated.update(filter(str.isdigit, headings))
+    return [
+        f"{group}.{heading}" if group and heading in repeated else heading
+        for heading, group in zip(headings, groups, strict=True)
+    ]
 
 
 def _heading(label: str, position: int) -> str:
@@ -144,6 +176,8 @@ def _find_header(head: list[Row], name: str) -> tuple[int, Row | None]:
     for i, (upper, lower) in enumerate(pairwise(head[:10])):
         if names := _merged(upper, lower):
             return i + 2, names
+        if _is_grouped(upper, lower):
+            return i + 2, [cell or label for cell, label in zip(lower, upper, strict=True)]
 
     def score(row: Row) -> tuple[int, bool]:
         names_sites = any(key(cell) in SITE_NAMES for cell in row)
@@ -182,6 +216,30 @@ def _merged(upper: Row, lower: Row) -> Row | None:
         return None
     stems = pd.Series([cell or None for cell in upper]).ffill()
     return [f"{stem}.{n}" if n else cell for stem, n, cell in zip(stems, lower, upper, strict=True)]
+
+
+def _is_grouped(upper: Row, lower: Row) -> bool:
+    """Say whether labels such as years stand over runs of visits, though either looks like data."""
+    runs: list[Row] = []
+    labels: Row = []
+    for label, cell in zip(upper, lower, strict=True):
+        if not runs or (label and label != labels[-1]):
+            labels.append(label)
+            runs.append([])
+        runs[-1].append(cell)
+    if len(set(labels)) < len(labels) or "0" in labels:
+        return False
+    if _wordy(lower):
+        long_runs = [run for run in runs if len(set(run)) == len(run) > 1]
+        return not _wordy(upper) and len({run[0] for run in long_runs}) < len(long_runs)
+    numbered = [[cell for cell in run if _is_value(cell)] for run in runs]
+    numbered = [run for run in numbered if run]
+
+    def counts_up(cells: Row) -> bool:
+        return cells == [str(i + 1) for i in range(len(cells))]
+
+    in_order = all(map(counts_up, numbered)) or counts_up([*chain(*numbered)])
+    return in_order and sum(len(run) > 1 for run in numbered) > 1
 
 
 def _labels_visits(head: list[Row], name: str) -> bool:
