@@ -15,7 +15,7 @@ from occuprior.errors import OccupriorError, SurveyError
 from occuprior.files import FileKind, file_path, write_file
 from occuprior.survey.axes import enclosing
 from occuprior.survey.container import SurveyData
-from occuprior.survey.readers.sources.headers import TOTALS
+from occuprior.survey.readers.sources.totals import TOTALS
 from occuprior.survey.readers.table import MISSING
 from occuprior.survey.readers.values.cells import as_text
 from occuprior.survey.readers.values.dates import DATE

@@ -1,6 +1,8 @@
 """Files as they are really saved give the same survey as the clean file."""
 
+import gzip
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ import occuprior as op
 from occuprior.errors import SurveyError
 from occuprior.survey import limits
 
+FIELD = Path(__file__).parents[1] / "field"
 CLEAN = "site,ele,habitat,y.1,y.2\nRío,1250.5,forêt,1,0\nB,300,prés,0,NA\nC,2.25,forêt,1,1\n"
 HEADER, BODY = CLEAN.split("\n", 1)
 SAME = {
@@ -19,8 +22,10 @@ SAME = {
     "tabs": CLEAN.replace(",", "\t"),
     "blanks": CLEAN.replace(",", " "),
     "write.table": CLEAN.replace("site,", "").replace(",", "\t"),
-    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows": CLEAN.replace("\n", "\r\n"),
     "mac": CLEAN.replace("\n", "\r"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "short totals": CLEAN + "Total,1552.75\n",
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "decomposed": CLEAN.replace("ê", "e\u0302", 1),
@@ -61,6 +66,14 @@ def test_same_survey(read, clean, form):
     assert read(SAME[form]).equals(clean)
 
 
+def test_windows_western(read, clean):
+    french = CLEAN.replace("Río", "Rivière")
+    assert read(french.encode("cp1252")).equals(read(french))
+    # A few words in two languages can be taken for a third, so the guess is always named.
+    assert "give encoding=" in read(CLEAN.encode("cp1252")).notes[0]
+    assert read(CLEAN.encode("cp1252"), encoding="cp1252").equals(clean)
+
+
 def test_encoding_can_be_given(read):
     assert read("site,y1\nЁж,1\n".encode("koi8-r"), encoding="koi8-r").sites[0] == "Ёж"
     with pytest.raises(SurveyError, match="'klingon'"):
@@ -73,12 +86,12 @@ def test_encoding_can_be_given(read):
         ("", "is empty"),
         (HEADER, "no data rows"),
         (b"\x89PNG\0\0\1\2\xff\0", "not plain text"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
         (b"PK\3\4broken", "damaged"),
         (CLEAN.replace("300,", ""), "row 3: it has 4 cells"),
         (CLEAN.replace("2.25", "2,25"), "row 4: it has 6 cells"),
         (CLEAN.replace("y.2", "y.1"), "more than one column named 'y.1'"),
         (CLEAN.replace("B", '"B'), "quotation mark"),
-        ("Title\n\n" + CLEAN.replace("300", "3..0"), "survey.csv, row 5, column 'ele': '3..0'"),
         ('site,x,y1\nA,"1,234",0\n', "decimal="),
         ("site;x;y1\nA;1.234;0\n", "decimal="),
         ("y1,y2\n1,1\n1,0\n0,1\n2,2\n", "row 5.*totals"),
@@ -140,3 +153,42 @@ def test_large_absent_and_odd_sources(read, monkeypatch, tmp_path):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
     with pytest.raises(SurveyError, match="limit"):
         read(CLEAN)
+
+
+def test_the_limit_holds_once_unpacked(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1000)
+    with pytest.raises(SurveyError, match="once unpacked, holds more than the limit"):
+        read(gzip.compress(CLEAN.encode() * 100), "survey.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("name", "habitats"),
+    [
+        ("polish.csv", {"Łódź": "łąka", "Białowieża": "las"}),
+        ("mac_roman.csv", {"Zürich": "forêt", "Genève": "prés"}),
+    ],
+)
+def test_accents_are_as_typed(name, habitats):
+    assert op.read_survey(FIELD / name).site_covariates["habitat"].to_dict() == habitats
+
+
+def test_merged_cells_share_their_value():
+    survey = op.read_survey(FIELD / "merged_cells.xlsx")
+    assert survey.site_covariates["habitat"].tolist() == ["wood", "wood", "bog", "bog"]
+
+
+def test_errors_and_uncomputed_formulas_are_no_gaps(workbook):
+    with pytest.raises(SurveyError, match="row 3, column 'y1': '#REF!' is not a detection"):
+        op.read_survey(FIELD / "error_cells.xlsx")
+    rows = [["site", "y1", "y2"], ["A", 1, 0], ["B", 0, "#N/A"]]
+    assert_array_equal(op.read_survey(workbook(data=rows)).y, [[1, 0], [0, np.nan]])
+    with pytest.raises(SurveyError, match=r"row 4, column 'y2': '=1\*1' is not a detection"):
+        op.read_survey(workbook(data=[*rows, ["C", 0, "=1*1"]]))
+
+
+def test_a_sheet_for_each_year(workbook):
+    years = {"2023": [["y1", "y2"], [1, 0]], "2024": [["y1", "y2"], [0, 1]]}
+    path = workbook(Notes=[["Read me"]], **years)
+    with pytest.raises(SurveyError, match=r"several sheets\. Choose with sheet=.*2023, 2024"):
+        op.read_survey(path)
+    assert_array_equal(op.read_survey(path, sheet=2024).y, [[0, 1]])

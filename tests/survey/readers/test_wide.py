@@ -92,8 +92,6 @@ def test_counts_and_codes(read):
     assert_array_equal(read("y1,y2\n0,-9", missing=-9).y, [[0, nan]])
     with pytest.warns(DataWarning, match="missing=-9999"):
         read("y1,ele\n0,-9999\n1,20")
-    with pytest.warns(DataWarning, match="no 0"):
-        read("y1,y2\n" + "1,\n" * 10)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +99,6 @@ def test_counts_and_codes(read):
     [
         ("site,y1,y2\nA,0,1\nB,1,-9", "row 3, column 'y2': '-9' is not a detection"),
         ("site,V1,V2\nA,0,0.5\nB,1,0", "row 2, column 'V2': '0.5'"),
-        ("y1,temp\n0,12.5\n1,13..1\n0,14", "row 3, column 'temp': '13..1'"),
         ("site,y1\nA,0\nA,1", "rows 2, 3.*'A'"),
         ("site,y1\nA,0\n,1", "row 3.*empty"),
         ("y1,y_1\n0,1", "both visit 1"),

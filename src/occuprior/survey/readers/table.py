@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -26,6 +26,12 @@ OTHER_SITE_NAMES = [
     "cameraid", "transect", "quadrat", "cell", "gridcell", "unit", "field", "name",
 ]  # fmt: skip
 
+BLANKS = {"not detected": 0.0, "not surveyed": np.nan}
+
+
+class AmbiguityError(SurveyError):
+    """The table can be read in two ways, and one of its options says which."""
+
 
 def key(text: object) -> str:
     """Reduce a name to its letters and digits, in lower case."""
@@ -48,12 +54,31 @@ class Options:
     dayfirst: bool | None = None
     missing: Any = None
     factors: Any = None
+    blank: str | None = None
+    marks: Any = None
+    totals: bool | None = None
     notes: list[str] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        for name, allowed in (("decimal", (".", ",")), ("dayfirst", (True, False))):
+        choices: dict[str, tuple[Any, ...]] = {
+            "decimal": (".", ","),
+            "dayfirst": (True, False),
+            "blank": tuple(BLANKS),
+            "totals": (True, False),
+        }
+        for name, allowed in choices.items():
             if getattr(self, name) not in (None, *allowed):
                 raise SurveyError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}.")
+        marks = {} if self.marks is None else self.marks
+        if not isinstance(marks, Mapping) or any(value not in (0, 1) for value in marks.values()):
+            raise SurveyError(
+                "marks must give 1 or 0 for each mark, as in marks={'ja': 1, 'nein': 0}. "
+                "The code for a visit that was not made belongs in missing=."
+            )
+        self.marks = {
+            unicodedata.normalize("NFC", str(mark)).strip().lower(): float(value)
+            for mark, value in marks.items()
+        }
 
     @property
     def gaps(self) -> list[str]:
@@ -67,6 +92,8 @@ class Options:
 
     def unreadable(self, name: str, error: SurveyError, remark: str = "") -> str:
         """Note a column that is no covariate, and return what a formula that uses it will say."""
+        if isinstance(error, AmbiguityError):
+            raise error  # the option is given to the reader, so now is the time to ask
         self.note(remark or f"{name!r} cannot be used as a covariate. {error}")
         return str(error)
 
@@ -91,12 +118,21 @@ class Table:
     # By column, the label that stands over its heading, such as a season over its visits. Where
     # headings repeat under different labels, the columns are named "label.heading".
     over: dict[str, str] = field(default_factory=dict)
+    repeated: frozenset[str] = frozenset()  # headings of several columns; the first is in `frame`
+    typed: bool = False  # from text or a sheet, where people leave a blank for "not found"
+    exported: bool = False  # written by a Survey, so every row is data and every gap a gap
 
     def __post_init__(self) -> None:
-        self.columns: list[str] = self.frame.columns.tolist()
         if self.frame.empty:
             raise SurveyError(f"{self.name} has no data rows.")
-        if twice := self.frame.columns[self.frame.columns.duplicated()].tolist():
+        if (again := self.frame.columns.duplicated()).any():
+            self.repeated |= frozenset(self.frame.columns[again])
+            self.frame = self.frame.loc[:, ~again]
+        self.columns: list[str] = self.frame.columns.tolist()
+
+    def check_single(self, *columns: str) -> None:
+        """Refuse to use a heading that several columns have."""
+        if twice := [column for column in columns if column in self.repeated]:
             raise SurveyError(
                 f"{self.name} has more than one column named {twice[0]!r}. Rename or delete one."
             )
@@ -116,15 +152,20 @@ class Table:
         rest = f" and {len(positions) - 8:,} more" if len(positions) > 8 else ""
         return f"{word} {listing(self.frame.index[positions[:8]])}{rest}"
 
-    def error(self, row: int | np.integer, column: str, problem: str) -> SurveyError:
+    def error(
+        self,
+        row: int | np.integer,
+        column: str,
+        problem: str,
+        kind: type[SurveyError] = SurveyError,
+    ) -> SurveyError:
         """Make an error that points at a cell."""
-        return SurveyError(
-            f"{self.name}, {self.rows(np.array([row]))}, column {column!r}: {problem}"
-        )
+        return kind(f"{self.name}, {self.rows(np.array([row]))}, column {column!r}: {problem}")
 
     def find(self, names: Iterable[str], given: Any = None, taken: Sequence = ()) -> str | None:
         """Return the column that the user gave, or else the first with one of the usual names."""
         if given is not None and str(given) in self.columns:
+            self.check_single(str(given))
             return str(given)
         keys = {key(column): column for column in reversed(self.columns) if column not in taken}
         found = next(
@@ -135,6 +176,8 @@ class Table:
                 f"{self.name} has no column {given!r}.{suggest(str(given), self.columns)} "
                 f"Its columns are {listing(self.columns, 30)}."
             )
+        if found is not None:
+            self.check_single(found)
         return found
 
     def need(self, names: Iterable[str], given: Any, option: str, taken: Sequence = ()) -> str:

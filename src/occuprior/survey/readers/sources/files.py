@@ -1,16 +1,19 @@
 """From a path, an open file or a frame to a Table."""
 
 import csv
+import gzip
 import io
 import os
 import re
 import zipfile
+import zlib
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pandas as pd
@@ -18,19 +21,18 @@ import pandas as pd
 from occuprior.errors import SurveyError, listing, suggest
 from occuprior.survey.limits import MAX_CELLS, MAX_VISITS, check_bytes
 from occuprior.survey.readers.sources.headers import HEAD, find_table
+from occuprior.survey.readers.sources.sheets import Sheet, extent, read_sheets, show_formulas
+from occuprior.survey.readers.sources.totals import without_totals
 from occuprior.survey.readers.table import Options, Table, key
 from occuprior.survey.readers.values.cells import cell_text, tidy
 
-# With more candidates, short Western European tables are often taken for something else.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
-
-
-def _decode(data: bytes) -> Any:
-    """Return the likeliest reading. Valid UTF-8 is no accident, however odd its characters."""
-    from charset_normalizer import from_bytes
-
-    found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False)
-    return max(found, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
+# What spreadsheets save. With more candidates, short tables are often taken for something else.
+_ENCODINGS = [
+    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac-roman", "cp1250", "cp1251",
+    "cp1252", "cp1253", "cp1254", "cp1257", "cp932", "cp949", "gb18030",
+]  # fmt: skip
+# Survey.to_csv signs its heading by quoting the last name and not the first.
+_EXPORTED = re.compile(r'[^"\n].*,"?(y|detected)\..*"\n')
 
 
 @dataclass
@@ -40,6 +42,22 @@ class File:
     name: str
     data: bytes
     options: Options
+
+    def __post_init__(self) -> None:
+        if self.data.startswith(b"\x1f\x8b"):
+            self.data = self._gunzipped()
+
+    def _gunzipped(self) -> bytes:
+        """Unpack in pieces, since the size that a gzip file states cannot be trusted."""
+        unpacked = io.BytesIO()
+        try:
+            with gzip.open(io.BytesIO(self.data)) as stream:
+                while piece := stream.read(2**24):
+                    check_bytes(unpacked.tell() + len(piece), f"{self.name}, once unpacked,")
+                    unpacked.write(piece)
+        except (OSError, EOFError, zlib.error):
+            raise SurveyError(f"{self.name} is damaged. Save or download it again.") from None
+        return unpacked.getvalue()
 
     @classmethod
     def open(cls, source: Any, options: Options) -> "File":
@@ -69,20 +87,33 @@ class File:
     @cached_property
     def text(self) -> str:
         """The content, with plain line ends."""
-        encoding = self.options.encoding
+        import chardet
+
+        encoding = (
+            self.options.encoding
+            or chardet.detect(
+                self.data,
+                max_bytes=len(self.data) + 1,
+                include_encodings=_ENCODINGS,
+                compat_names=False,
+            )["encoding"]
+        )
         try:
-            text = self.data.decode(encoding) if encoding else _decode(self.data)
+            text = self.data.decode(encoding) if encoding else None
         except (LookupError, UnicodeError) as error:
-            raise SurveyError(f"{self.name} cannot be read as {encoding!r}: {error}.") from None
-        if (guess := getattr(text, "encoding", "")).startswith("cp"):
-            self.options.note(
-                f"{self.name} is not UTF-8, and was read as {guess}. If its accents look wrong, "
-                "give encoding=, such as 'mac_roman' or 'cp1250' (Central European)."
-            )
-        if text is None or "\0" in (text := str(text)):
+            raise SurveyError(
+                f"{self.name} cannot be read as {encoding!r}: {error}. Give encoding=."
+            ) from None
+        if text is None or "\0" in text:
             raise SurveyError(
                 f"{self.name} is not plain text in a known encoding. "
                 "Save it as CSV or Excel, or give encoding=."
+            )
+        if not (self.options.encoding or text.isascii() or str(encoding).startswith("utf")):
+            self.options.note(
+                f"{self.name} is not UTF-8, and was read as {encoding}. If its accents look wrong, "
+                "give encoding=, such as 'cp1252' (Western), 'cp1250' (Central European) or "
+                "'mac_roman'."
             )
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -109,35 +140,31 @@ class File:
             raise SurveyError(f"{self.name}: cannot unpack {name} ({error}).") from None
 
     @cached_property
-    def sheets(self) -> dict[str, list[list[Any]]]:
-        """The cells of each sheet that has any. A text file has no sheets."""
+    def _workbook(self) -> dict[str, Sheet]:
         if not self.archive and not self.data.startswith(b"\xd0\xcf\x11\xe0"):
             return {}
-        from python_calamine import CalamineError, CalamineWorkbook
+        from python_calamine import CalamineError
 
-        for name in self.archive.namelist() if self.archive else ():
+        members = self.archive.namelist() if self.archive else []
+        for name in members:
             if "worksheets/" in name:
-                self._check_extent(self.member(name))
+                # One stray cell far away would make the whole rectangle up to it take memory.
+                self._check_cells(*extent(self.member(name)))
         try:
-            book = CalamineWorkbook.from_filelike(io.BytesIO(self.data))
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
-                for name in book.sheet_names
-            }
-        except CalamineError as error:
+            # calamine cannot see the merged cells of an .ods file.
+            sheets = read_sheets(self.data, with_merges="content.xml" not in members)
+            if "xl/workbook.xml" in members:
+                show_formulas(sheets, self.member)
+        except (CalamineError, ParseError) as error:
             raise SurveyError(f"{self.name} cannot be read as a workbook: {error}.") from None
-        if not any(sheets.values()):
+        if not any(sheet.rows for sheet in sheets.values()):
             raise SurveyError(f"{self.name} is empty.")
         return sheets
 
-    def _check_extent(self, xml: bytes) -> None:
-        """One stray cell far away would make the whole rectangle up to it take memory."""
-        cells = re.findall(rb'\br="([A-Z]+)(\d+)"[^>/]*>', xml)
-        columns = (
-            sum((letter - 64) * 26**i for i, letter in enumerate(letters[::-1]))
-            for letters in {letters for letters, _ in cells}
-        )
-        self._check_cells(max((int(row) for _, row in cells), default=0), max(columns, default=0))
+    @property
+    def sheets(self) -> dict[str, list[list[Any]]]:
+        """The cells of each sheet. A text file has no sheets."""
+        return {name: sheet.rows for name, sheet in self._workbook.items()}
 
     def _check_cells(self, rows: int, columns: int, most: int = MAX_CELLS) -> None:
         if rows * columns > most or columns > 5 * MAX_VISITS:
@@ -158,19 +185,22 @@ class File:
             if sheet is not None and key(name) == key(sheet):
                 return name
         problem = "several sheets" if sheet is None else f"no sheet {sheet!r}"
+        hint = "" if sheet is None else suggest(str(sheet), names)
         raise SurveyError(
-            f"{self.name} has {problem}.{suggest(str(sheet), names)} "
+            f"{self.name} has {problem}.{hint} "
             f"Choose with sheet=, or as (file, sheet), among: {listing(names, 30) or 'none'}."
         )
 
     def table(self, sheet: str | int | None = None, header: int | bool | None = None) -> Table:
         """Find the table in the text or on a sheet."""
         if not self.sheets and sheet is None:
-            return self._delimited(header)
-        sheet = self.sheet_name(sheet)
-        rows = [[cell_text(cell) for cell in row] for row in self.sheets[sheet]]
-        grid = pd.DataFrame(rows, dtype="str")
-        return find_table(grid, f"{self.name}, sheet {sheet!r}", self.options, header)
+            table = self._delimited(header)
+            table.exported = bool(_EXPORTED.match(self.text))
+        else:
+            sheet = self.sheet_name(sheet)
+            cells, name = self._workbook[sheet], f"{self.name}, sheet {sheet!r}"
+            table = find_table(cells.grid(), name, self.options, header, merges=cells.merges)
+        return without_totals(table)
 
     def _delimited(self, header: int | bool | None) -> Table:
         data = self.text.encode()
@@ -237,6 +267,7 @@ def load(source: Any, name: str, options: Options, book: File | None = None) -> 
         source = source.to_pandas()
         if bare and source.index.name in bare:
             source = source.rename_axis(None)
+    exported = "occuprior" in getattr(source, "attrs", {})
     headed = isinstance(source, pd.DataFrame | pd.Series | dict)
     try:
         if not headed and len({np.size(row) for row in source[:100_000]}) > 1:
@@ -259,7 +290,11 @@ def load(source: Any, name: str, options: Options, book: File | None = None) -> 
         frame = frame.reset_index(levels).set_axis(index.set_names([None] * index.nlevels))
     frame.attrs = {}
     index_column = levels[0] if len(levels) == 1 else None
-    return Table(frame, name, options, is_file=False, headed=headed, index_column=index_column)
+    table = Table(frame, name, options, is_file=False, headed=headed, index_column=index_column)
+    table.exported = exported
+    # Rows of bare numbers are joined by position, so none of them may go.
+    labelled = headed and table.frame.dtypes.iloc[0] == "str" and len(table.columns) > 1
+    return without_totals(table) if labelled else table
 
 
 def is_file(source: Any) -> bool:

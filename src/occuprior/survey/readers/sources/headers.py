@@ -1,8 +1,9 @@
-"""Finding the table among titles, units, totals and empty rows."""
+"""Finding the table among titles, units, footnotes and empty rows."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, chain, pairwise
 
 import numpy as np
@@ -10,12 +11,13 @@ import pandas as pd
 
 from occuprior.errors import SurveyError
 from occuprior.survey.levels import TRUTH
+from occuprior.survey.readers.sources.sheets import Merge
+from occuprior.survey.readers.sources.totals import TOTALS
 from occuprior.survey.readers.table import MISSING, SITE_NAMES, Options, Table, key
 from occuprior.survey.readers.values.cells import tidy
 from occuprior.survey.readers.values.dates import DATE
 
 HEAD = 100  # the header is looked for among this many rows
-TOTALS = r"(?i)((grand |column )?totals?|sum|summe|mean|average):?"
 _VALUE = re.compile(r"[-+.]*\d[-+\d.,:/ ]*(e[-+]?\d+)?", re.IGNORECASE)
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
 
@@ -29,6 +31,7 @@ def find_table(
     header: int | bool | None,
     separator: str = "",
     lengths: Callable[[], np.ndarray] | None = None,
+    merges: Sequence[Merge] = (),
 ) -> Table:
     """Cut the table out of a grid of text. `lengths` counts the cells that each row came with."""
     grid = pd.DataFrame({column: cells.str.strip() for column, cells in grid.items()})
@@ -67,13 +70,6 @@ def find_table(
         ):
             options.note(f"{name}: the remarks from row {foot[0] + 1} on were left out.")
             body = body[: -len(foot)]
-    while len(body) > 1:
-        first = int(filled[body[-1]].argmax())
-        label = grid.iat[body[-1], first]
-        if not re.fullmatch(TOTALS, label) or (grid[first] == label).sum() > 1:
-            break
-        options.note(f"{name}: row {body[-1] + 1} ({label}) is a summary and was left out.")
-        body = body[:-1]
     if not len(body):
         raise SurveyError(f"{name} has no data rows.")
 
@@ -81,12 +77,15 @@ def find_table(
     has_values = filled[body[0] : body[-1] + 1].any(0)
     kept = [column for column in columns if named[column] or has_values[column]]
     labels = [named[column] for column in kept]
+    for (row, column), (last_row, last_column) in merges:
+        if body[0] <= row <= body[-1] and column < grid.shape[1]:
+            grid.iloc[row : last_row + 1, column : last_column + 1] = grid.iat[row, column]
     if lengths and not filled[np.append(body, top), kept[-1]].all():
         counts = np.minimum(lengths(), kept[-1] + 1)
         row_names = names and (counts[body] == counts[top] + 1).all() and separator in "\t "
         if row_names and not grid[0].iloc[body].duplicated().any():
             labels = ["", *labels[:-1]]  # R's write.table gives its row names no heading
-        elif len(ragged := body[counts[body] != counts[top]]):
+        elif len(ragged := _ragged(grid, body[counts[body] != counts[top]])):
             raise SurveyError(
                 f"{name}, row {ragged[0] + 1}: it has {counts[ragged[0]]} cells, but row {top + 1} "
                 f"has {counts[top]}. Give every row the same cells, with NA for a gap, and put "
@@ -95,16 +94,25 @@ def find_table(
     frame = grid[kept].iloc[body[0] : body[-1] + 1]
     if len(frame) > len(body):
         frame = frame[used[body[0] : body[-1] + 1]]
+    dropped = int(filled[top + bool(names) :].any(1).sum()) - len(body)
+    make = partial(
+        Table, name=name, options=options, separator=separator, dropped=dropped, typed=True
+    )
     if not names:
         frame.columns = [str(i + 1) for i in range(len(labels))]
-        return Table(frame, name, options, headed=False, separator=separator)
+        return make(frame, headed=False)
     groups = [""] * len(kept)
     if start > 1 and numbers[start - 2] == top - 1:
         above = _group_labels(head[start - 2], head[start - 1], names, columns.tolist())
         groups = [above.get(column, "") for column in kept]
     frame.columns = _qualified([_heading(label, i) for i, label in enumerate(labels)], groups)
     over = {column: group for column, group in zip(frame.columns, groups, strict=True) if group}
-    return Table(frame, name, options, separator=separator, over=over)
+    return make(frame, over=over)
+
+
+def _ragged(grid: pd.DataFrame, uneven: np.ndarray) -> np.ndarray:
+    """Of the rows with too few or too many cells, return those that are no totals."""
+    return uneven[~grid[0].iloc[uneven].str.fullmatch(TOTALS).to_numpy()]
 
 
 def _group_labels(upper: Row, lower: Row, names: Row, columns: list[int]) -> dict[int, str]:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from occuprior.errors import SurveyError
+from occuprior.errors import SurveyError, listing
 from occuprior.survey.levels import TRUTH
-from occuprior.survey.readers.table import Table, as_list
+from occuprior.survey.readers.table import BLANKS, AmbiguityError, Table, as_list
 
 _UNIT = r"\d ?(%|°[CF]?|[kcm]?m[²2]?|ha|m/s|km/h|k?g|h|min|days)$"
+_TICKS = ("x", "×", "✓", "✔")
+_DASHES = ("-", "–", "—")
 _WIDE_DIGITS = {0xFF00 + i: 0x20 + i for i in range(11, 26)} | {0x2212: "-", 0x2019: "'"}
 
 
@@ -105,14 +107,17 @@ class Cells:
         """Which of `texts` mean a missing value."""
         return self.texts.str.lower().isin(self.table.options.gaps).to_numpy()
 
-    def error(self, wrong: np.ndarray, problem: str) -> SurveyError:
+    def error(
+        self, wrong: np.ndarray, problem: str, kind: type[SurveyError] = SurveyError
+    ) -> SurveyError:
         """Point at the first of the wrong cells."""
         row, column = divmod(int(wrong.argmax()), len(self.columns))
         text = as_text(self.parts[column].iloc[[row]]).iloc[0]
-        return self.table.error(row, self.columns[column], f"{text[:60]!r} {problem}")
+        return self.table.error(row, self.columns[column], f"{text[:60]!r} {problem}", kind)
 
     def ids(self) -> pd.Index:
         """Read names, which stay text whatever they look like."""
+        self.table.check_single(*self.columns)
         if (empty := (self.texts == "").to_numpy()).any():
             raise self.table.error(
                 empty[self.codes].argmax(),
@@ -157,18 +162,21 @@ class Cells:
             return used  # these may be true numbers, of a sheet or a frame
         if self.table.options.decimal:
             return self.table.options.decimal
-        usual = "," if self.table.separator == ";" else "."
+        usual = {";": ",", ",": ".", "": "."}.get(self.table.separator)
         cells = pd.concat([as_text(column) for _, column in self.table.frame.head(2000).items()])
         fits = {mark: cells.str.fullmatch(number_pattern(mark)).to_numpy() for mark in ".,"}
         proven = {a for a, b in (".,", ",.") if (fits[a] & ~fits[b]).any()}
-        if used == usual and proven <= {used}:
+        # Whoever writes 1.250 for one and a quarter also writes 980.000.
+        grouped = texts.str.endswith("0").any() and self.texts.str.fullmatch(r"\d\d\d?").any()
+        if used == usual and proven <= {used} and not grouped:
             return used
-        if self.table.separator and len(proven) == 1 and proven <= {used, usual}:
+        if self.table.separator and len(proven) == 1 and proven <= {used, usual or "."}:
             return proven.pop()
         raise self.error(
             unsure[self.codes],
             "could hold a decimal mark or a thousands separator. "
             "Give decimal='.' or decimal=',' to say which mark this table uses for decimals.",
+            AmbiguityError,
         )
 
     def numbers(self) -> np.ndarray:
@@ -190,42 +198,94 @@ class Cells:
         return values
 
     @cached_property
+    def _marks(self) -> dict[str, float]:
+        """What the user's marks mean. A tick among nothing but blanks is a detection."""
+        if self.table.options.marks or self.numeric:
+            return self.table.options.marks
+        filled = self.texts[~self.gaps].str.lower()
+        ticked = (self.texts == "").any() and filled.isin(_TICKS).all()
+        return dict.fromkeys(filled, 1.0) if ticked else {}
+
+    @cached_property
     def counts(self) -> np.ndarray:
         """Each cell as a count: NaN for a gap, and -1 for what cannot be one."""
-        if self.numeric:
+        if self.numeric and not self._marks:
             values = self.numbers()
         else:
-            words = self.texts.str.lower().map(TRUTH).to_numpy(float)
+            lower = self.texts.str.lower()
+            words = lower.map(TRUTH | self._marks).to_numpy(float)
             values = np.where(np.isnan(words), self.distinct_numbers, words)
-            values = np.where(self.gaps, np.nan, np.nan_to_num(values, nan=-1, posinf=-1))
+            gaps = self.gaps & np.isnan(words) if self._marks else self.gaps
+            values = np.where(gaps, np.nan, np.nan_to_num(values, nan=-1, posinf=-1))
             values = values[self.codes]
         return np.where((values < 0) | (np.floor(values) < values), -1, values)
 
+    def marks_advice(self) -> str:
+        """Name the marks, if the cells hold a few that are not known, such as ja and nein."""
+        if self.numeric:
+            return ""
+        unknown = self.texts.iloc[np.unique(self.codes[self.counts < 0])].str.lower().unique()
+        if not 0 < len(unknown) <= 4 or any(re.search(r"[\d#=]", mark) for mark in unknown):
+            return ""
+        marks = [*unknown, *(dash for dash in _DASHES if (self.texts == dash).any())]
+        return (
+            f"The marks {listing(repr(mark[:20]) for mark in marks)} are not known. Say which "
+            "means what, as in marks={'found': 1, 'not found': 0}."
+        )
+
     def detections(self) -> np.ndarray:
         """Read 0, 1 and NaN, in the shape of the columns."""
-        counts = self.counts.reshape(len(self.table), -1)
-        if (counts < 0).any():
+        self.table.check_single(*self.columns)
+        if (self.counts < 0).any():
             raise self.error(
                 self.counts < 0,
                 "is not a detection. Write 1 or 0 (or a count, TRUE/FALSE, yes/no), and leave a "
-                "visit that was not made empty, or give its code in missing=.",
+                "visit that was not made empty, or give its code in missing=. "
+                f"{self.marks_advice()}".strip(),
             )
+        counts = self._with_blanks().reshape(len(self.table), -1)
         if (many := counts > 1).any():
             totals = np.array_equal(np.nansum(counts[:-1], 0), counts[-1])
+            totals = totals and self.table.options.totals is not False
             if totals and many[-1].sum() > 1 and not many[:-1].any():
                 raise self.error(many.ravel(), "stands in a row of column totals. Delete the row.")
             self.table.options.warn(
                 f"{self.table.name} holds counts (up to {np.nanmax(counts):g}). "
                 "Every count above 0 was read as a detection."
             )
-        if (
-            self.table.is_file
-            and (counts > 0).sum() >= 10
-            and not (counts == 0).any()
-            and np.isnan(counts).any()
-        ):
-            self.table.options.warn(
-                f"{self.table.name} has detections and gaps but no 0. A gap is a visit that was "
-                "not made: write 0 where the species was looked for and not found."
-            )
         return np.minimum(counts, 1)
+
+    def _with_blanks(self) -> np.ndarray:
+        """Return the counts. A blank or a dash is a visit not made only where there are zeros."""
+        table, options = self.table, self.table.options
+        asks = table.typed and not table.exported and not (self.counts == 0).any()
+        if not asks and options.blank is None:
+            return self.counts
+        blanks = (self.texts == "").to_numpy()[self.codes]
+        if options.blank is None and blanks.any():
+            raise self.error(
+                blanks,
+                "is blank, and the detections have no 0. What does a blank mean? Give "
+                "blank='not detected' or blank='not surveyed'.",
+                AmbiguityError,
+            )
+        unsaid = [dash for dash in _DASHES if dash not in as_list(options.missing)]
+        if asks and (dashes := self.texts.isin(unsaid).to_numpy()[self.codes]).any():
+            dash = self.texts.iloc[self.codes[dashes.argmax()]]
+            if options.blank is None or not blanks.any():
+                raise self.error(
+                    dashes,
+                    f"stands among detections that have no 0. Give marks={{{dash!r}: 0}} if it "
+                    f"means not detected, or missing={dash!r} if it means not surveyed.",
+                    AmbiguityError,
+                )
+        if (
+            options.blank == "not detected"
+            and table.typed
+            and len(self.columns) == len(table.columns)
+        ):
+            raise SurveyError(
+                f"{table.name} has nothing but detections, so with blank='not detected' a site "
+                "with none looks like an empty row. Add a column of site IDs."
+            )
+        return np.where(blanks, BLANKS[options.blank or "not surveyed"], self.counts)

@@ -9,7 +9,7 @@ import pandas as pd
 from occuprior.survey.levels import as_factor
 from occuprior.survey.readers.table import as_list, key
 from occuprior.survey.readers.values.cells import Cells
-from occuprior.survey.readers.values.dates import CLOCK, DATE, read_clock, read_moments
+from occuprior.survey.readers.values.dates import CLOCK, DATE, DATE_RANGE, read_clock, read_moments
 
 # Under such a heading, numbers among the words are no sign of a typing error.
 # eBird's observation_count holds X for a species that was present but not counted.
@@ -22,6 +22,7 @@ _ID = re.compile(r"(\b|_)(?i:id)$|[a-z](ID|Id)$")
 def read_covariate(cells: Cells, name: str) -> Any:
     """Return an array of numbers, dates, text or categories, with a value for each cell."""
     table, options = cells.table, cells.table.options
+    table.check_single(*cells.columns)
     filled = [part for part in cells.parts if part.dtype != float or part.notna().any()]
     kinds = {"c" if part.dtype == "category" else part.dtype.kind for part in filled}
     if kinds == {"c"}:
@@ -29,6 +30,7 @@ def read_covariate(cells: Cells, name: str) -> Any:
         dtype = pd.CategoricalDtype(levels.tolist(), filled[0].cat.ordered)
         return cells.flat([part.astype(object).astype(dtype) for part in cells.parts]).array
     if key(name) in map(key, as_list(options.factors)):
+        _warn_of_na_code(cells, name)
         factor = _categories(cells, cells.gaps)
         order = pd.to_numeric(factor.categories.to_numpy(object), errors="coerce")
         if np.isnan(order).any():
@@ -67,12 +69,13 @@ def read_covariate(cells: Cells, name: str) -> Any:
         mostly(numbers) or (numbers.any() and mostly(texts.str.fullmatch(r"[\d.,]+")))
     ):
         return _numbers(cells, name)
-    if serial or mostly(texts.str.fullmatch(DATE)):
+    if serial or mostly(texts.str.fullmatch(DATE) & ~texts.str.fullmatch(DATE_RANGE)):
         return np.stack([read_moments(table, c).datetimes() for c in cells.columns], 1).ravel()
     if mostly(texts.str.fullmatch(CLOCK)):
         options.note(f"The times in {name!r} were read as hours since midnight.")
         return read_clock(cells) / 3600
 
+    _warn_of_na_code(cells, name)
     commonest = texts.iloc[np.argsort(-weights, kind="stable")]
     spelling = commonest.groupby(
         commonest.str.normalize("NFKC").str.lower().str.rstrip(".")
@@ -85,13 +88,25 @@ def read_covariate(cells: Cells, name: str) -> Any:
     return spelling.reindex(cells.texts.index).array.take(cells.codes)
 
 
+def _warn_of_na_code(cells: Cells, name: str) -> None:
+    """Among codes such as EU and AF, NA may be North America or Namibia."""
+    options, levels = cells.table.options, cells.texts[~cells.gaps]
+    if not len(levels) or "NA" in as_list(options.missing) or not (cells.texts == "NA").any():
+        return
+    if levels.str.fullmatch("[A-Z]{2}").all():
+        options.warn(
+            f"{cells.table.name}: NA in {name!r} was read as missing, but stands beside codes such "
+            f"as {levels.iloc[0]}. If it is a code, respell it; if it is a gap, give missing='NA'."
+        )
+
+
 def _categories(cells: Cells, gaps: np.ndarray) -> pd.Categorical:
     return pd.Categorical(as_factor(cells.texts.mask(gaps))).take(cells.codes)
 
 
 def _numbers(cells: Cells, name: str) -> np.ndarray:
     values = cells.numbers()
-    if (codes := (values == -999) | (values == -9999)).any() and not (values[~codes] < 0).any():
+    if (codes := (values == -999) | (values == -9999)).any():
         code = f"{values[codes][0]:g}"
         cells.table.options.warn(
             f"{cells.table.name}: {code} in {name!r} was read as a number. "

@@ -9,16 +9,23 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
-from occuprior.survey.readers.table import Table
+from occuprior.survey.readers.table import AmbiguityError, Table
 from occuprior.survey.readers.values.cells import Cells, as_text
 
 DAY = 86_400
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
+# camtrapR heads an occasion with its first and last day. It is dated by the first.
+DATE_RANGE = r"(\d{4}-\d\d-\d\d)(?: ?[_/–-] ?| to )\d{4}-\d\d-\d\d(?:\(?\+\d+h\)?)?"
+# Recorders put the time in a file name, where no colon is allowed: 20240502_040000.
+_STAMP = (
+    r"((?:19|20)\d\d)-?(0[1-9]|1[0-2])-?([0-3]\d)[_T -]([0-2]\d)[-_.]?([0-5]\d)[-_.]?([0-5]\d)(Z?)"
+)
 DATE = (
     r"(?i)(?:\d{4}[-/.:] ?\d\d?[-/.:] ?\d\d?\.?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}"
     r"|\d\d?/\d\d?/\d\d|(?:0[1-9]|[12]\d|3[01])\.(?:0[1-9]|1[0-2])\.\d\d"
     rf"|\d\d?[-. /]*{_MONTH}[-., /]*\d\d(?:\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}})(?:[ T,]+\d\d?:.*)?"
+    + re.sub(r"(?<!\\)\((?!\?)", "(?:", f"|{DATE_RANGE}|{_STAMP}")  # without their groups
 )
 CLOCK = r"(?i)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?(?:([ap])\.?m\.?)?"
 _TIME = re.compile(CLOCK + r" ?(?:(z|utc|gmt)|(?:utc|gmt)?([+-])(\d\d):?(\d\d)?)?")
@@ -43,6 +50,7 @@ class Moments(NamedTuple):
 
 def read_moments(table: Table, column: str, whole: Table | None = None) -> Moments:
     """Read a column of dates, with or without times. `whole` is the table before any selection."""
+    table.check_single(column)
     values = table.frame[column]
     if values.dtype.kind == "M":
         values = pd.Series(pd.DatetimeIndex(values))  # Arrow's dates have no zone to ask for
@@ -56,6 +64,10 @@ def read_moments(table: Table, column: str, whole: Table | None = None) -> Momen
     # Millions of distinct moments are a few distinct days and a few distinct times of day.
     texts = as_text(values).str.strip().reset_index(drop=True)
     colons = texts.str.find(":", 8).to_numpy()
+    if (stamps := (colons < 0) & (texts.str.len() >= 15).to_numpy()).any():
+        written = texts[stamps].str.replace(f"^{_STAMP}$", r"\1-\2-\3 \4:\5:\6\7", regex=True)
+        texts = texts.mask(stamps, written)
+        colons = texts.str.find(":", 8).to_numpy()
     clock, offset = np.empty(len(texts)), np.full(len(texts), np.nan)
     timed = colons > 0
     order: list[bool] = []
@@ -122,11 +134,14 @@ def _day_first(table: Table, column: str) -> bool:
         column,
         f"does {texts.iloc[row]!r} have the day or the month first? As {cause}, "
         "give dayfirst=True or dayfirst=False, or write dates like 2024-05-31.",
+        AmbiguityError,
     )
 
 
 def _day(text: str, dayfirst: bool = True) -> float:
     text = text.lower().rstrip("t,. ")
+    if found := re.fullmatch(DATE_RANGE, text):
+        text = found[1]
     if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):
         return round((float(text) + _SPREADSHEET_EPOCH) * DAY)
     if found := re.fullmatch(r"(\d{4})[-/.:] ?(\d\d?)[-/.:] ?(\d\d?)", text) or re.fullmatch(

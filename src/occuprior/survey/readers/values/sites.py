@@ -16,6 +16,7 @@ class Sites(NamedTuple):
     ids: pd.Index
     columns: tuple[str, ...] = ()  # those that hold IDs or row numbers, and so are no covariates
     real: bool = True  # False for mere row numbers
+    by_order: bool = False  # the user said that no column holds IDs
 
     @property
     def labels(self) -> pd.Index:
@@ -44,7 +45,7 @@ def find_sites(table: Table, site: Any = None, joining: Sites | None = None) -> 
         return Sites(ids, unnamed)
     index = pd.RangeIndex(len(table)) if table.is_file else table.frame.index
     if index.dtype.kind in "iu":
-        return Sites(index, real=False)
+        return Sites(index, real=False, by_order=site is False)
     frame = pd.DataFrame({"index": as_text(index.to_flat_index().to_series()).array}, index)
     return Sites(_unique(Table(frame, table.name, table.options, is_file=False), "index"))
 
@@ -133,6 +134,45 @@ def match(known: pd.Index, wanted: Any) -> np.ndarray:
     return found
 
 
+def _possible_ids(table: Table) -> dict[str, pd.Index]:
+    """Return the columns that have another name or whole number in every row."""
+    found = {}
+    for column in table.columns if table.headed or table.is_file else ():
+        if column and table.frame[column].head(50).is_unique:
+            cells = Cells(table, column)
+            texts = pd.Index(cells.texts.str.lower())
+            measured = texts.str.fullmatch(r"-?\d*[.,]\d+").any() or texts.isin(["0", "1"]).all()
+            if len(texts) == len(table) and texts.is_unique and not measured:
+                found[column] = texts[cells.codes]
+    index = table.frame.index
+    if not table.is_file and index.is_unique and not index.equals(pd.RangeIndex(len(index))):
+        found.setdefault("index", index.to_flat_index().map(str))
+    return found
+
+
+def _refuse_hidden_ids(main: Table, other: Table) -> None:
+    """Refuse to join by row order if a column of each table seems to name the same sites."""
+    candidates = _possible_ids(main)
+    for theirs, their_ids in (_possible_ids(other) if candidates else {}).items():
+        for ours, our_ids in candidates.items():
+            if ours == theirs == "index":
+                continue  # `align` compares the labels of rows
+            rows = their_ids.get_indexer(our_ids)
+            shared = np.flatnonzero(rows >= 0)
+            moved = bool((rows[shared] != shared).any())
+            # Unrelated columns of numbers share some by chance, though hardly all.
+            least = 0.9 if our_ids.str.isdigit().all() and ours != theirs else 0.5
+            if len(shared) >= max(2, least * min(len(main), len(other))) and (
+                moved or ours == theirs
+            ):
+                raise SurveyError(
+                    f"{ours!r} in {main.name} and {theirs!r} in {other.name} hold the same values"
+                    f"{' in another order' if moved else ''}. If they are site IDs, call both "
+                    f"columns {ours!r} and give site={ours!r}. If not, give site=False to join the "
+                    "tables by row order."
+                )
+
+
 def align(main: Table, ours: Sites, other: Table, theirs: Sites) -> np.ndarray:
     """For each site of the detections, return its row in another table, or -1."""
     if ours.real and theirs.real:
@@ -154,6 +194,8 @@ def align(main: Table, ours: Sites, other: Table, theirs: Sites) -> np.ndarray:
             )
         return rows
 
+    if not ours.by_order:
+        _refuse_hidden_ids(main, other)
     fix = "Give both a column 'site', so that they can be joined by ID."
     if len(main) != len(other):
         raise SurveyError(
