@@ -27,6 +27,13 @@ def test_a_total_is_no_site_whatever_its_label(read, label):
     assert list(survey.sites) == list("ABCD")
 
 
+def test_totals_that_do_not_all_add_up(read):
+    stale = "\n".join([HEADER, *SITES[:2], "Gesamt,7,1,1,1", *SITES[2:]])
+    assert list(read(stale).sites) == list("ABCD")
+    with pytest.raises(SurveyError, match="totals=True"):
+        read(FILE.read_text().replace("Gesamt,1000", "Kokku,250"))
+
+
 def test_a_total_in_a_frame():
     assert list(op.read_survey(pd.read_csv(FILE)).sites) == list("ABCD")
 

@@ -16,7 +16,7 @@ FIELD = Path(__file__).parents[1] / "field"
 
 @pytest.mark.parametrize("name", ["one_or_blank.csv", "x_or_blank.csv"])
 def test_blanks_with_no_zero_are_asked_about(name):
-    with pytest.raises(SurveyError, match="What does a blank mean.*blank='not detected'"):
+    with pytest.raises(SurveyError, match=r"What does a blank mean.*blank='not detected'"):
         op.read_survey(FIELD / name)
 
 
@@ -51,6 +51,7 @@ def test_dashes_with_no_zero_are_asked_about(read):
 def test_stated_gaps_stay_visits_not_made(read):
     survey, file = read("site,y1,y2\nA,1,NA"), io.StringIO()
     assert_array_equal(survey.y, [[1, nan]])
+    assert_array_equal(read("site,history\nA,1.1\nB,.11").y, [[1, nan, 1], [nan, 1, 1]])
     survey.to_csv(file)
     for copy in (io.StringIO(file.getvalue()), survey.to_wide(), survey.to_long()):
         assert op.read_survey(copy).equals(survey)
@@ -81,7 +82,7 @@ def test_bad_options(read, options):
 @pytest.mark.parametrize("name", ["ponds_other_heading.csv", "ponds_same_heading.csv"])
 def test_ids_under_unknown_headings(name):
     ponds = FIELD / "ponds_detections.csv"
-    with pytest.raises(SurveyError, match="another order.*site='PondNo'"):
+    with pytest.raises(SurveyError, match=r"another order.*site='PondNo'"):
         op.read_survey(ponds, site_covariates=FIELD / name)
     survey = op.read_survey(ponds, site="PondNo", site_covariates=FIELD / name)
     assert survey.site_covariates["depth"].to_dict() == {"101": 1, "102": 2, "103": 3}
@@ -103,6 +104,8 @@ def test_ids_in_frames_and_in_one_table_only():
             op.read_survey(y, site=site, site_covariates=places)
     survey = op.read_survey(y, site=False, site_covariates=places)
     assert survey.site_covariates["nr"].tolist() == [3, 1, 2]
+    with pytest.raises(SurveyError, match="the index holds the same values as 'nr'"):
+        op.Survey.from_arrays(y[["y1", "y2"]].set_axis([1, 2, 3]), places)
 
 
 def test_ids_that_differ_by_a_blank_or_an_abbreviation(read, save):

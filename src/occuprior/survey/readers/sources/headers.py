@@ -104,7 +104,7 @@ def find_table(
     groups = [""] * len(kept)
     if start > 1 and numbers[start - 2] == top - 1:
         above = _group_labels(head[start - 2], head[start - 1], names, columns.tolist())
-        groups = [above.get(column, "") for column in kept]
+        groups = [above.get(int(column), "") for column in kept]
     frame.columns = _qualified([_heading(label, i) for i, label in enumerate(labels)], groups)
     over = {column: group for column, group in zip(frame.columns, groups, strict=True) if group}
     return make(frame, over=over)
@@ -184,7 +184,8 @@ def _find_header(head: list[Row], name: str) -> tuple[int, Row | None]:
     for i, (upper, lower) in enumerate(pairwise(head[:10])):
         if names := _merged(upper, lower):
             return i + 2, names
-        if _is_grouped(upper, lower):
+        # Below a complete header, rows that look like labels and visit numbers are data.
+        if not any(all(row) and _wordy(row) for row in head[:i]) and _is_grouped(upper, lower):
             return i + 2, [cell or label for cell, label in zip(lower, upper, strict=True)]
 
     def score(row: Row) -> tuple[int, bool]:

@@ -10,12 +10,13 @@ from occuprior.errors import SurveyError
 from occuprior.survey.readers.table import MISSING, Table
 from occuprior.survey.readers.values.cells import as_text
 
-TOTALS = r"(?i)((grand |column )?totals?|sum|summe|mean|average):?"
-# A place may be called Somme, so these words count only in a row that adds up.
-_SUM_WORDS = re.compile(
-    r"(?i)\b((sub|sous-)?tota(l|ls|le|al|ux|lt|les)|sum|suma|summa|\w*summe|somme|soma|"
-    r"(ins)?gesamt\w*|razem|celkem|итого|всего)\b|[合总總]計|[合总]计|[Σ∑]"
+_TOTAL = (
+    r"(grand |column |sub-?|sous-)?tota(ls?|le|al|ux|lt|les)|(ins)?gesamt|razem|celkem|итого|всего"
+    r"|[合总總][計计]|[Σ∑]"
 )
+TOTALS = rf"(?i)({_TOTAL}|sum|summe|mean|average):?"
+# A place may be called Somme, so these words count only in a row that adds up.
+_SUM_WORDS = re.compile(rf"(?i)\b({_TOTAL}|sum|summ?a|\w*summe|somme|soma)\b")
 _MOST_CELLS = 2_000_000  # nobody adds up a larger table by hand
 
 
@@ -26,6 +27,9 @@ def without_totals(table: Table) -> Table:
     table = _without(table, _labelled_ends(table))
     if len(table) > 2 and table.frame.size <= _MOST_CELLS:
         table = _without(table, _summing_rows(table))
+        called = as_text(table.frame.iloc[:, 0]).str.fullmatch(f"(?i)({_TOTAL}):?")
+        if called.sum() == 1:  # though it may not add up any longer
+            table = _without(table, np.flatnonzero(called).tolist())
     return table
 
 
@@ -90,6 +94,9 @@ def _summing_rows(table: Table) -> list[int]:
             rest = rest[end + 1 :]
     rest = np.delete(np.arange(len(table)), found)
     addends = np.nan_to_num(values[rest])
+    for edge in (0, -1) if len(rest) > 3 else ():  # means of covariates may stand beside the sums
+        means = (addends.sum(0) - addends[edge]) / (len(rest) - 1)
+        values[rest[edge], (means > 1) & np.isclose(addends[edge], means, rtol=0.01)] = np.nan
     for i in np.flatnonzero(_equal(values[rest], addends.sum(0) - addends)):
         if _is_total(table, values, rest[i], np.delete(rest, i)):
             return [*found, int(rest[i])]

@@ -258,6 +258,8 @@ class Cells:
     def _with_blanks(self) -> np.ndarray:
         """Return the counts. A blank or a dash is a visit not made only where there are zeros."""
         table, options = self.table, self.table.options
+        if table.typed and self.numeric:  # made from whole histories, which spell out their gaps
+            return self.counts
         asks = table.typed and not table.exported and not (self.counts == 0).any()
         if not asks and options.blank is None:
             return self.counts

@@ -1,5 +1,6 @@
 """Finding site IDs, and matching the rows of two tables."""
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,33 +145,51 @@ def _possible_ids(table: Table) -> dict[str, pd.Index]:
             measured = texts.str.fullmatch(r"-?\d*[.,]\d+").any() or texts.isin(["0", "1"]).all()
             if len(texts) == len(table) and texts.is_unique and not measured:
                 found[column] = texts[cells.codes]
-    index = table.frame.index
-    if not table.is_file and index.is_unique and not index.equals(pd.RangeIndex(len(index))):
-        found.setdefault("index", index.to_flat_index().map(str))
     return found
 
 
-def _refuse_hidden_ids(main: Table, other: Table) -> None:
-    """Refuse to join by row order if a column of each table seems to name the same sites."""
-    candidates = _possible_ids(main)
-    for theirs, their_ids in (_possible_ids(other) if candidates else {}).items():
-        for ours, our_ids in candidates.items():
-            if ours == theirs == "index":
-                continue  # `align` compares the labels of rows
-            rows = their_ids.get_indexer(our_ids)
-            shared = np.flatnonzero(rows >= 0)
-            moved = bool((rows[shared] != shared).any())
-            # Unrelated columns of numbers share some by chance, though hardly all.
-            least = 0.9 if our_ids.str.isdigit().all() and ours != theirs else 0.5
-            if len(shared) >= max(2, least * min(len(main), len(other))) and (
-                moved or ours == theirs
-            ):
-                raise SurveyError(
-                    f"{ours!r} in {main.name} and {theirs!r} in {other.name} hold the same values"
-                    f"{' in another order' if moved else ''}. If they are site IDs, call both "
-                    f"columns {ours!r} and give site={ours!r}. If not, give site=False to join the "
-                    "tables by row order."
-                )
+def _row_labels(table: Table) -> pd.Index | None:
+    """Return a frame's index as text, unless it only counts the rows."""
+    index = table.frame.index
+    if table.is_file or not index.is_unique or index.equals(pd.RangeIndex(len(index))):
+        return None
+    return index.to_flat_index().map(str)
+
+
+def _same_sites(one: pd.Index, two: pd.Index, same_heading: bool) -> bool:
+    """Say whether two columns share their values in another order, or under one heading."""
+    rows = two.get_indexer(one)
+    shared = np.flatnonzero(rows >= 0)
+    # Unrelated columns of numbers share some by chance, though hardly all.
+    least = 0.9 if one.str.isdigit().all() and not same_heading else 0.5
+    enough = len(shared) >= max(2, least * min(len(one), len(two)))
+    return enough and (same_heading or bool((rows[shared] != shared).any()))
+
+
+def _refuse_hidden_ids(main: Table, other: Table, by_order: bool) -> None:
+    """Refuse to join by row order if both tables seem to name the sites."""
+    candidates = {} if by_order else _possible_ids(main)
+    if (index := _row_labels(main)) is not None:
+        candidates[""] = index
+    if not candidates:
+        return
+    partners = _possible_ids(other)
+    if (index := _row_labels(other)) is not None:
+        partners[""] = index
+    for ours, theirs in product(candidates, partners):
+        # `align` itself compares the index of one with the index of the other.
+        if (ours or theirs) and _same_sites(candidates[ours], partners[theirs], ours == theirs):
+            one, two = (repr(column) if column else "the index" for column in (ours, theirs))
+            order = "" if candidates[ours].equals(partners[theirs]) else " in another order"
+            cure = (
+                f"call both {ours!r} and give site={ours!r}. If not, give site=False"
+                if ours
+                else "call both 'site'. If not, reset the index"
+            )
+            raise SurveyError(
+                f"{main.name}: {one} holds the same values as {two} of {other.name}{order}. "
+                f"If they are site IDs, {cure} to join the tables by row order."
+            )
 
 
 def align(main: Table, ours: Sites, other: Table, theirs: Sites) -> np.ndarray:
@@ -194,8 +213,7 @@ def align(main: Table, ours: Sites, other: Table, theirs: Sites) -> np.ndarray:
             )
         return rows
 
-    if not ours.by_order:
-        _refuse_hidden_ids(main, other)
+    _refuse_hidden_ids(main, other, ours.by_order)
     fix = "Give both a column 'site', so that they can be joined by ID."
     if len(main) != len(other):
         raise SurveyError(
