@@ -1,20 +1,23 @@
-"""Finding the table among titles, units, totals and empty rows."""
+"""Finding the table among titles, units, footnotes and empty rows."""
 
 import re
-from collections.abc import Callable
-from itertools import accumulate, pairwise
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError
 from occuprior.survey.levels import TRUTH
+from occuprior.survey.readers.sources.sheets import Merge
+from occuprior.survey.readers.sources.totals import TOTALS
 from occuprior.survey.readers.table import MISSING, SITE_NAMES, Options, Table, key
 from occuprior.survey.readers.values.cells import tidy
 from occuprior.survey.readers.values.dates import DATE
 
 HEAD = 100  # the header is looked for among this many rows
-TOTALS = r"(?i)((grand |column )?totals?|sum|summe|mean|average):?"
 _VALUE = re.compile(r"[-+.]*\d[-+\d.,:/ ]*(e[-+]?\d+)?", re.IGNORECASE)
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
 
@@ -28,6 +31,7 @@ def find_table(
     header: int | bool | None,
     separator: str = "",
     lengths: Callable[[], np.ndarray] | None = None,
+    merges: Sequence[Merge] = (),
 ) -> Table:
     """Cut the table out of a grid of text. `lengths` counts the cells that each row came with."""
     grid = pd.DataFrame({column: cells.str.strip() for column, cells in grid.items()})
@@ -66,13 +70,6 @@ def find_table(
         ):
             options.note(f"{name}: the remarks from row {foot[0] + 1} on were left out.")
             body = body[: -len(foot)]
-    while len(body) > 1:
-        first = int(filled[body[-1]].argmax())
-        label = grid.iat[body[-1], first]
-        if not re.fullmatch(TOTALS, label) or (grid[first] == label).sum() > 1:
-            break
-        options.note(f"{name}: row {body[-1] + 1} ({label}) is a summary and was left out.")
-        body = body[:-1]
     if not len(body):
         raise SurveyError(f"{name} has no data rows.")
 
@@ -80,12 +77,15 @@ def find_table(
     has_values = filled[body[0] : body[-1] + 1].any(0)
     kept = [column for column in columns if named[column] or has_values[column]]
     labels = [named[column] for column in kept]
+    for (row, column), (last_row, last_column) in merges:
+        if body[0] <= row <= body[-1] and column < grid.shape[1]:
+            grid.iloc[row : last_row + 1, column : last_column + 1] = grid.iat[row, column]
     if lengths and not filled[np.append(body, top), kept[-1]].all():
         counts = np.minimum(lengths(), kept[-1] + 1)
         row_names = names and (counts[body] == counts[top] + 1).all() and separator in "\t "
         if row_names and not grid[0].iloc[body].duplicated().any():
             labels = ["", *labels[:-1]]  # R's write.table gives its row names no heading
-        elif len(ragged := body[counts[body] != counts[top]]):
+        elif len(ragged := _ragged(grid, body[counts[body] != counts[top]])):
             raise SurveyError(
                 f"{name}, row {ragged[0] + 1}: it has {counts[ragged[0]]} cells, but row {top + 1} "
                 f"has {counts[top]}. Give every row the same cells, with NA for a gap, and put "
@@ -94,11 +94,51 @@ def find_table(
     frame = grid[kept].iloc[body[0] : body[-1] + 1]
     if len(frame) > len(body):
         frame = frame[used[body[0] : body[-1] + 1]]
-    if names:
-        frame.columns = [_heading(label, i) for i, label in enumerate(labels)]
-    else:
+    dropped = int(filled[top + bool(names) :].any(1).sum()) - len(body)
+    make = partial(
+        Table, name=name, options=options, separator=separator, dropped=dropped, typed=True
+    )
+    if not names:
         frame.columns = [str(i + 1) for i in range(len(labels))]
-    return Table(frame, name, options, headed=names is not None, separator=separator)
+        return make(frame, headed=False)
+    groups = [""] * len(kept)
+    if start > 1 and numbers[start - 2] == top - 1:
+        above = _group_labels(head[start - 2], head[start - 1], names, columns.tolist())
+        groups = [above.get(int(column), "") for column in kept]
+    frame.columns = _qualified([_heading(label, i) for i, label in enumerate(labels)], groups)
+    over = {column: group for column, group in zip(frame.columns, groups, strict=True) if group}
+    return make(frame, over=over)
+
+
+def _ragged(grid: pd.DataFrame, uneven: np.ndarray) -> np.ndarray:
+    """Of the rows with too few or too many cells, return those that are no totals."""
+    return uneven[~grid[0].iloc[uneven].str.fullmatch(TOTALS).to_numpy()]
+
+
+def _group_labels(upper: Row, lower: Row, names: Row, columns: list[int]) -> dict[int, str]:
+    """Spread the labels above a header to the right, as far as an empty column."""
+    count = sum(map(bool, upper))
+    is_title = len(set(upper) - {""}) < 2 or (count < len(upper) and all(upper[:count]))
+    is_merged = any(cell and cell != name for cell, name in zip(lower, names, strict=True))
+    if is_title or is_merged or upper[0].startswith("#"):
+        return {}
+    labels: dict[int, str] = {}
+    for column, label, heading in zip(columns, upper, lower, strict=True):
+        if heading:
+            labels[column] = label or labels.get(column - 1, "")
+    return labels
+
+
+def _qualified(headings: Row, groups: Row) -> Row:
+    """Put their labels before headings that repeat, and then before all bare visit numbers."""
+    counts = Counter(heading for heading, _ in set(zip(headings, groups, strict=True)))
+    repeated = {heading for heading, count in counts.items() if count > 1}
+    if any(map(str.isdigit, repeated)):
+        repeated.update(filter(str.isdigit, headings))
+    return [
+        f"{group}.{heading}" if group and heading in repeated else heading
+        for heading, group in zip(headings, groups, strict=True)
+    ]
 
 
 def _heading(label: str, position: int) -> str:
@@ -144,6 +184,9 @@ def _find_header(head: list[Row], name: str) -> tuple[int, Row | None]:
     for i, (upper, lower) in enumerate(pairwise(head[:10])):
         if names := _merged(upper, lower):
             return i + 2, names
+        # Below a complete header, rows that look like labels and visit numbers are data.
+        if not any(all(row) and _wordy(row) for row in head[:i]) and _is_grouped(upper, lower):
+            return i + 2, [cell or label for cell, label in zip(lower, upper, strict=True)]
 
     def score(row: Row) -> tuple[int, bool]:
         names_sites = any(key(cell) in SITE_NAMES for cell in row)
@@ -182,6 +225,30 @@ def _merged(upper: Row, lower: Row) -> Row | None:
         return None
     stems = pd.Series([cell or None for cell in upper]).ffill()
     return [f"{stem}.{n}" if n else cell for stem, n, cell in zip(stems, lower, upper, strict=True)]
+
+
+def _is_grouped(upper: Row, lower: Row) -> bool:
+    """Say whether labels such as years stand over runs of visits, though either looks like data."""
+    runs: list[Row] = []
+    labels: Row = []
+    for label, cell in zip(upper, lower, strict=True):
+        if not runs or (label and label != labels[-1]):
+            labels.append(label)
+            runs.append([])
+        runs[-1].append(cell)
+    if len(set(labels)) < len(labels) or "0" in labels:
+        return False
+    if _wordy(lower):
+        long_runs = [run for run in runs if len(set(run)) == len(run) > 1]
+        return not _wordy(upper) and len({run[0] for run in long_runs}) < len(long_runs)
+    numbered = [[cell for cell in run if _is_value(cell)] for run in runs]
+    numbered = [run for run in numbered if run]
+
+    def counts_up(cells: Row) -> bool:
+        return cells == [str(i + 1) for i in range(len(cells))]
+
+    in_order = all(map(counts_up, numbered)) or counts_up([*chain(*numbered)])
+    return in_order and sum(len(run) > 1 for run in numbered) > 1
 
 
 def _labels_visits(head: list[Row], name: str) -> bool:

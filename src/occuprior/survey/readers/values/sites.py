@@ -1,5 +1,6 @@
 """Finding site IDs, and matching the rows of two tables."""
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ class Sites(NamedTuple):
     ids: pd.Index
     columns: tuple[str, ...] = ()  # those that hold IDs or row numbers, and so are no covariates
     real: bool = True  # False for mere row numbers
+    by_order: bool = False  # the user said that no column holds IDs
 
     @property
     def labels(self) -> pd.Index:
@@ -44,7 +46,7 @@ def find_sites(table: Table, site: Any = None, joining: Sites | None = None) -> 
         return Sites(ids, unnamed)
     index = pd.RangeIndex(len(table)) if table.is_file else table.frame.index
     if index.dtype.kind in "iu":
-        return Sites(index, real=False)
+        return Sites(index, real=False, by_order=site is False)
     frame = pd.DataFrame({"index": as_text(index.to_flat_index().to_series()).array}, index)
     return Sites(_unique(Table(frame, table.name, table.options, is_file=False), "index"))
 
@@ -133,6 +135,63 @@ def match(known: pd.Index, wanted: Any) -> np.ndarray:
     return found
 
 
+def _possible_ids(table: Table) -> dict[str, pd.Index]:
+    """Return the columns that have another name or whole number in every row."""
+    found = {}
+    for column in table.columns if table.headed or table.is_file else ():
+        if column and table.frame[column].head(50).is_unique:
+            cells = Cells(table, column)
+            texts = pd.Index(cells.texts.str.lower())
+            measured = texts.str.fullmatch(r"-?\d*[.,]\d+").any() or texts.isin(["0", "1"]).all()
+            if len(texts) == len(table) and texts.is_unique and not measured:
+                found[column] = texts[cells.codes]
+    return found
+
+
+def _row_labels(table: Table) -> pd.Index | None:
+    """Return a frame's index as text, unless it only counts the rows."""
+    index = table.frame.index
+    if table.is_file or not index.is_unique or index.equals(pd.RangeIndex(len(index))):
+        return None
+    return index.to_flat_index().map(str)
+
+
+def _same_sites(one: pd.Index, two: pd.Index, same_heading: bool) -> bool:
+    """Say whether two columns share their values in another order, or under one heading."""
+    rows = two.get_indexer(one)
+    shared = np.flatnonzero(rows >= 0)
+    # Unrelated columns of numbers share some by chance, though hardly all.
+    least = 0.9 if one.str.isdigit().all() and not same_heading else 0.5
+    enough = len(shared) >= max(2, least * min(len(one), len(two)))
+    return enough and (same_heading or bool((rows[shared] != shared).any()))
+
+
+def _refuse_hidden_ids(main: Table, other: Table, by_order: bool) -> None:
+    """Refuse to join by row order if both tables seem to name the sites."""
+    candidates = {} if by_order else _possible_ids(main)
+    if (index := _row_labels(main)) is not None:
+        candidates[""] = index
+    if not candidates:
+        return
+    partners = _possible_ids(other)
+    if (index := _row_labels(other)) is not None:
+        partners[""] = index
+    for ours, theirs in product(candidates, partners):
+        # `align` itself compares the index of one with the index of the other.
+        if (ours or theirs) and _same_sites(candidates[ours], partners[theirs], ours == theirs):
+            one, two = (repr(column) if column else "the index" for column in (ours, theirs))
+            order = "" if candidates[ours].equals(partners[theirs]) else " in another order"
+            cure = (
+                f"call both {ours!r} and give site={ours!r}. If not, give site=False"
+                if ours
+                else "call both 'site'. If not, reset the index"
+            )
+            raise SurveyError(
+                f"{main.name}: {one} holds the same values as {two} of {other.name}{order}. "
+                f"If they are site IDs, {cure} to join the tables by row order."
+            )
+
+
 def align(main: Table, ours: Sites, other: Table, theirs: Sites) -> np.ndarray:
     """For each site of the detections, return its row in another table, or -1."""
     if ours.real and theirs.real:
@@ -154,6 +213,7 @@ def align(main: Table, ours: Sites, other: Table, theirs: Sites) -> np.ndarray:
             )
         return rows
 
+    _refuse_hidden_ids(main, other, ours.by_order)
     fix = "Give both a column 'site', so that they can be joined by ID."
     if len(main) != len(other):
         raise SurveyError(
