@@ -1,12 +1,14 @@
 import io
+from pathlib import Path
 
 import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
 import occuprior as op
-from occuprior.errors import DataWarning, SurveyError
+from occuprior.errors import SurveyError
 
+FIELD = Path(__file__).parents[1] / "field"
 PAO = (
     "2\t3\n0\t1\t-\t\n0\t0\t0\t\n1\nPond\n1\n0\n1\nTemp\n5\t6.5\t-\n7\t8\t9\n"
     "3\nToads\nnorth\nsouth\n1-1\n1-2\n1-3\n0\n"
@@ -39,8 +41,101 @@ def test_pao(read):
     assert survey.site_covariates["Pond"].to_dict() == {"north": 1, "south": 0}
     assert_array_equal(survey.visit_covariates["Temp"], [[5, 6.5, nan], [7, 8, 9]])
     assert op.read_survey(io.StringIO(PAO.replace("\t", " "))).equals(survey)
-    with pytest.warns(DataWarning, match="seasons"):
-        read(PAO.replace("3\nToads", "2,1\nToads"), "a.pao")
+
+
+def test_pao_seasons(read):
+    text = PAO.replace("3\nToads", "2,1\nToads")
+    survey = read(text, "a.pao", seasons=[2019, 2021])
+    assert list(survey.seasons) == [2019, 2020, 2021]
+    assert_array_equal(survey.y[1], [[0, 0], [nan, nan], [0, nan]])
+    assert_array_equal(survey.visit_covariates["Temp"][1], [[7, 8], [nan, nan], [9, nan]])
+    assert read(text, "a.pao", season=False).equals(read(PAO, "a.pao"))
+    assert_array_equal(read(text, "a.pao", season=[1, 2]).y[0], [[0, nan], [1, nan]])
+
+
+@pytest.mark.parametrize(
+    ("design", "options", "sizes"),
+    [
+        ("4", {}, {"season": 2, "visit": 4}),
+        ("8;2", {}, {"sample": 4, "visit": 2}),
+        ("4,4;2", {}, {"season": 2, "sample": 2, "visit": 2}),
+        ("8;2", {"sample": False}, {"visit": 8}),
+        ("8;2", {"sample": [4, 4]}, {"sample": 2, "visit": 4}),
+    ],
+)
+def test_pao_seasons_and_methods(read, design, options, sizes):
+    survey = read(f"1 8\n1 0 0 1 1 1 0 -\n0\n0\n{design}\ntitle", "a.pao", **options)
+    assert survey.y.sizes == {"site": 1, **sizes}
+    assert_array_equal(survey.y.values.ravel(), [1, 0, 0, 1, 1, 1, 0, nan])
+
+
+def test_pao_of_one_season():
+    survey = op.read_survey(FIELD / "one_season.pao")
+    assert_array_equal(survey.y, [[1, 0, 1], [0, 0, 0], [0, 1, nan]])
+    assert not survey.notes
+    survey = op.read_survey(FIELD / "frequencies.pao")
+    assert_array_equal(survey.y, [[1, 0, 0], [0, 1, 0], [0, 0, 0], [1, nan, 1]])
+    assert list(survey.sites) == ["unit1", "unit2", "unit3", "unit4"]
+    assert not survey.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options"),
+    [
+        ("a.pao", "3 2\n1 0 2\n1 1 0\n0 0 1\n1\nele\n5\n6\n7", {}),
+        ("a.inp", "10 2 5;\n11 0 6;\n00 1 7;", {"covariates": "ele"}),
+    ],
+)
+def test_frequencies_repeat_rows_and_all_rows_are_counted(read, name, text, options):
+    survey = read(text, name, **options)
+    assert_array_equal(survey.y, [[1, 0], [1, 0], [0, 0]])
+    assert list(survey.site_covariates["ele"]) == [5, 5, 7]
+    assert survey._data.rows == {"read": 3, "used": 2, "merged": 0, "left out": 1}
+
+
+def test_inp_of_two_species(read):
+    text = (FIELD / "two_species.inp").read_text()
+    survey = read(text, "a.inp", by_species=["spotted", "barred"])
+    assert list(survey.species) == ["spotted", "barred"]
+    assert_array_equal(survey.y[0], [[1, 1, nan], [0, 0, nan], [0, 1, 0], [1, nan, nan]])
+    assert_array_equal(survey.y[1], [[0, 1, nan], [0, 0, nan], [0, 0, 1], [0, nan, nan]])
+    assert read(text, "a.inp", by_species=False).y.shape == (4, 6)
+    for shown in (text, text.partition("*/")[2]):
+        with pytest.raises(SurveyError, match="two species.*by_species=2"):
+            read(shown, "a.inp")
+
+
+def test_pao_of_two_species(read):
+    text = (
+        "4 3\n1 0 -\n0 - -\n0 1 -\n1 - -\n2\nele\n5\n6\n5\n6\nkind\n0\n0\n1\n1\n0\n3\nt\nA\nB\nC\nD"
+    )
+    with pytest.raises(SurveyError, match="two species.*by_species=2"):
+        read(text, "a.pao")
+    survey = read(text, "a.pao", by_species=2)
+    assert_array_equal(survey.y, [[[1, 0, nan], [0, nan, nan]], [[0, 1, nan], [1, nan, nan]]])
+    assert survey.site_covariates.to_dict() == {"ele": {"A": 5, "B": 6}}
+    assert "first species" in survey.unreadable["kind"]
+    with pytest.raises(SurveyError, match="set of species"):
+        read("2 2\n3 0\n2 1", "a.pao", by_species=2)
+    with pytest.raises(SurveyError, match="3 species cannot share"):
+        read(text, "a.pao", by_species=3)
+
+
+def test_inp_of_several_seasons(read):
+    text = "/* 2 years of 2 visits */\n100. 1;"
+    with pytest.raises(SurveyError, match="'2 years'.*season="):
+        read(text, "a.inp")
+    assert_array_equal(read(text, "a.inp", season=[2, 2]).y, [[[1, 0], [0, nan]]])
+    assert read(text, "a.inp", season=False).y.shape == (1, 4)
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.inp", "210. 1;"), ("a.pao", "1 4\n2 1 0 -")])
+def test_a_two_is_a_certain_detection(read, name, text):
+    survey = read(text, name, confirmed=2)
+    assert_array_equal(survey.y, [[1, 1, 0, nan]])
+    assert_array_equal(survey.confirmed, [[1, 0, 0, nan]])
+    with pytest.raises(SurveyError, match="is not 0, 1"):
+        read(text.replace("2", "3"), name, confirmed=2)
 
 
 @pytest.mark.parametrize(
@@ -49,6 +144,9 @@ def test_pao(read):
         ("a.inp", "01 1;\n10 1000000000;", "past the limit.*row 2"),
         ("a.inp", "01 2 1;\n00 3 4;", "groups="),
         ("a.inp", "01 1;\n10 -1;", "row 2.*'-1'"),
+        ("a.inp", "010 3 2;\n110 1 4;\n101 0 -1;", "row 3.*negative frequency"),
+        ("a.pao", "2 2\n1 0 1\n0 0 -1", "row 3.*never negative"),
+        ("a.pao", PAO.replace("3\nToads", "2,2\nToads"), "season=False"),
         ("a.inp", "01 1\n01 1;", "row 1.*';'"),
         ("a.inp", "11 1\n11 1;", "row 1.*';'"),
         ("a.inp", "01 1 5;\n10 1;", "row 2: it has 2 values"),

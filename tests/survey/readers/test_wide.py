@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -101,19 +102,48 @@ def test_counts_and_codes(read):
     [
         ("site,y1,y2\nA,0,1\nB,1,-9", "row 3, column 'y2': '-9' is not a detection"),
         ("site,V1,V2\nA,0,0.5\nB,1,0", "row 2, column 'V2': '0.5'"),
-        ("y1,temp\n0,12.5\n1,13..1\n0,14", "row 3, column 'temp': '13..1'"),
         ("site,y1\nA,0\nA,1", "rows 2, 3.*'A'"),
         ("site,y1\nA,0\n,1", "row 3.*empty"),
         ("y1,y_1\n0,1", "both visit 1"),
         ("history\n0010\n10\n0000", "row 3.*leading zeros"),
         ("0,1,450\n0,0,500\n1,1,450", "column 3"),
-        ("det991,det992,det001\n0,1,0", "not numbered in a row"),
+        ("v1,v2,v5\n0,1,0", "not numbered in a row.*season=False"),
+        ("site,sp1,sp2\nA,0,1", "look like species.*repeat visits"),
+        ("site,fox,cat\nA,0,1", "column for each species needs repeat visits"),
         ("a,b\n1,2", "no columns look like detections"),
     ],
 )
 def test_faults_are_named(read, text, message):
     with pytest.raises(SurveyError, match=message):
         read(text)
+
+
+def test_a_typing_error_in_a_covariate_waits_for_its_use(read):
+    survey = read("y1,temp\n0,12.5\n1,13..1\n0,14")
+    assert "row 3, column 'temp': '13..1'" in survey.unreadable["temp"]
+
+
+@pytest.mark.parametrize("options", [{"by_species": True}, {"species": "fox"}])
+def test_a_column_for_each_species_needs_visits(read, options):
+    with pytest.raises(SurveyError, match="needs repeat visits"):
+        read("site,fox,cat\nA,0,1\nB,1,1", **options)
+
+
+@pytest.mark.parametrize("joint", ["", "."])
+def test_coordinates_do_not_win_over_detections(read, joint):
+    text = (Path(__file__).parents[1] / "field" / "corners.csv").read_text()
+    text = text.replace(",x", f",x{joint}").replace(",y", f",y{joint}")
+    with pytest.raises(SurveyError, match="as in detections='v'"):
+        read(text)
+    assert_array_equal(read(text, detections="v").y, [[1, 0, 1], [0, 0, 0], [0, 1, 0]])
+
+
+def test_confirmations_are_a_code_or_columns_matched_by_visit(read):
+    survey = read("y1,y2,y3,y4\n2,1,0,", confirmed=2)
+    assert_array_equal(survey.y, [[1, 1, 0, nan]])
+    assert_array_equal(survey.confirmed, [[1, 0, 0, nan]])
+    text = "y2020_1,y2021_1,confirmed2021_1,confirmed2020_1\n1,1,1,0"
+    assert_array_equal(read(text, confirmed=True).confirmed, [[[0], [1]]])
 
 
 def test_a_heading_that_pandas_renamed():

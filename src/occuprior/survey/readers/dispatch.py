@@ -13,16 +13,19 @@ from occuprior.errors import SurveyError, listing, suggest
 from occuprior.survey.axes import LEVELS
 from occuprior.survey.container import SurveyData
 from occuprior.survey.readers.draft import Draft, Tally
-from occuprior.survey.readers.keys import LONGEST_GAP, Key, split_runs, with_gaps
+from occuprior.survey.readers.keys import LONGEST_GAP
 from occuprior.survey.readers.layouts.arrays import read_arrays
-from occuprior.survey.readers.layouts.detections import candidates
-from occuprior.survey.readers.layouts.legacy import read_inp, read_pao, sniff
+from occuprior.survey.readers.layouts.detections import SPECIES_COLUMNS, candidates
+from occuprior.survey.readers.layouts.legacy import sniff
 from occuprior.survey.readers.layouts.long import DATE_NAMES, VISIT_NAMES, looks_long, read_long
+from occuprior.survey.readers.layouts.mark import read_inp
+from occuprior.survey.readers.layouts.nesting import split_visits
+from occuprior.survey.readers.layouts.presence import read_pao
 from occuprior.survey.readers.layouts.records import read_records
 from occuprior.survey.readers.layouts.wide import read_matrix, read_wide
 from occuprior.survey.readers.sources import camtrap
 from occuprior.survey.readers.sources.files import File, is_file, load
-from occuprior.survey.readers.table import Options, Table, as_list, key
+from occuprior.survey.readers.table import Options, Table, key
 
 _FORMAT_OPTIONS = [option.name for option in fields(Options) if option.init]
 _JOINED = (*(f"{level}_covariates" for level in LEVELS), "effort")
@@ -94,6 +97,8 @@ def read(
         given["season"] = False
         if "season" not in known:
             del given["season"]
+    if "sample" in runs and "sample" in known:
+        given["sample"] = False
     if unknown := [name for name in given if name not in known]:
         known = [name for name in (*known, *_JOINED, *_FORMAT_OPTIONS) if name != "levels"]
         name = unknown[0]
@@ -105,7 +110,7 @@ def read(
             f"The options for its layout are {listing(known, 30)}."
         )
     draft = layout(*inputs, **given)
-    _split_visits(draft, runs, labels.get("seasons"))
+    split_visits(draft, runs, labels.get("seasons"))
     survey = draft.finish(**joined, book=book)
     if not pooled and "season" not in survey.axes:
         _refuse_long_gaps(survey, inputs[0].name)
@@ -127,20 +132,6 @@ def _is_counts(value: Any) -> bool:
     return pd.api.types.is_list_like(value)
 
 
-def _split_visits(draft: Draft, runs: dict[str, Any], seasons: Any) -> None:
-    """Cut a flat run of visits into seasons, and then into samples, by the number in each."""
-    for axis, counts in runs.items():
-        draft.keys[axis], draft.keys["visit"] = split_runs(draft.visit_key, list(counts), axis)
-    if seasons is not None:
-        codes, numbers = draft.keys["season"]
-        labels = pd.Index(as_list(seasons))
-        if len(labels) != len(numbers) or labels.has_duplicates:
-            raise SurveyError(f"seasons= must give {len(numbers):,} different names, one for each.")
-        draft.keys["season"] = with_gaps(
-            Key(codes, labels if labels.dtype.kind == "i" else labels.astype(str))
-        )
-
-
 def _refuse_long_gaps(survey: SurveyData, name: str) -> None:
     """Refuse to take visits as one closed season if their dates lie far apart."""
     for column, dates in survey.tables["visit"].items():
@@ -154,7 +145,8 @@ def _refuse_long_gaps(survey: SurveyData, name: str) -> None:
             raise SurveyError(
                 f"{name}: site {survey.sites[site]!r} has no visit between {before} and {after} "
                 f"({column!r}), so its occupancy may have changed. Say which visits belong "
-                "together with season=, such as a column or 'year', or pool them with season=False."
+                "together with season=, such as a column, 'year' or the visits in each, as in "
+                "[3, 3]; or pool them with season=False."
             )
 
 
@@ -171,8 +163,12 @@ def _accounts(draft: Draft, source: Table | File) -> dict[str, int]:
 
 
 def _layout(table: Table, given: dict[str, Any]) -> Callable[..., Draft]:
+    if "trials" in given:
+        return read_wide
     said = given.keys() & {"visit", "detected", "detections", "unlisted"}
     unpaired = "species" in given and not said and not looks_long(table)
+    if unpaired and isinstance(name := given["species"], str) and name in table.columns:
+        raise SurveyError(f"{table.name}: {name!r} is a column. {SPECIES_COLUMNS}")
     if "occasion" in given or (unpaired and not candidates(table, table.columns)):
         raise SurveyError(
             f"The records in {table.name} do not say when each device was running, so they hold no "

@@ -19,7 +19,7 @@ from occuprior.survey.readers.table import Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.covariates import read_covariate
 from occuprior.survey.readers.values.sites import Sites, align, find_sites
-from occuprior.survey.readers.values.visits import Group, group_columns
+from occuprior.survey.readers.values.visits import Group, groups_like
 
 # Numbered names of this kind are different variables, not one variable on different visits.
 _NUMBERED_VARIABLES = re.compile(r"x|z|bio|bioclim|pca?|axis|cov|var|band|column|unnamed")
@@ -57,6 +57,8 @@ class Draft:
         Why a column is no covariate, by its name.
     tally : Tally
         Of the rows of the source's main table; by default all of `table` were used.
+    ordered : bool
+        False if the source has only totals, so that nothing can be known about a single visit.
     """
 
     table: Table
@@ -73,6 +75,7 @@ class Draft:
     confirmed: np.ndarray | None = None
     unreadable: dict[str, str] = field(default_factory=dict)
     tally: Tally | None = None
+    ordered: bool = True
 
     @property
     def visit_key(self) -> Key:
@@ -89,7 +92,7 @@ class Draft:
     ) -> None:
         """Add covariates: by visit where their names say so, unless they are `fixed`."""
         used: set[str] = set()
-        for group in group_columns([c for c in columns if c not in fixed]).values():
+        for group in groups_like(self.visits, [c for c in columns if c not in fixed]):
             if self._by_visit(table, group):
                 self._add_group(table, group, rows)
                 used.update(group.columns)
@@ -110,7 +113,7 @@ class Draft:
         labels, visits = set(group.labels), set(self.visits)
         variables = _NUMBERED_VARIABLES.fullmatch(key(group.stem))
         alike = group.joint == self.joint != ""
-        if not group.stem or (variables and not (alike and labels == visits)):
+        if not self.ordered or not group.stem or (variables and not (alike and labels == visits)):
             return False
         if labels == visits:
             return len(visits) > 1 or alike
@@ -132,7 +135,8 @@ class Draft:
             return
         if rows is not None or group.labels != self.visits:
             rows = (np.arange(len(table)) if rows is None else rows)[:, None]
-            columns = pd.Index(group.labels).get_indexer(self.visits)
+            places = {label: place for place, label in enumerate(group.labels)}
+            columns = np.array([places.get(visit, -1) for visit in self.visits])
             cells = np.where((rows < 0) | (columns < 0), -1, rows * len(group.members) + columns)
             values = take(values, cells.ravel(), allow_fill=True)
         self.add(self.by_visit, group.stem, values, table)
@@ -148,13 +152,15 @@ class Draft:
 
     def _add_matrix(self, name: str, table: Table) -> None:
         columns, rows = self._rows_of(table)
-        groups = group_columns(columns).values() if table.headed else ()
+        groups = groups_like(self.visits, columns) if table.headed else []
         fitting = [group for group in groups if set(self.visits) <= set(group.labels)]
         fitting = [group for group in fitting if key(group.stem) == key(name)] or fitting
         if len(fitting) == 1:
             members = fitting[0].members
         elif len(columns) == len(self.visits):
             ordered = [group.columns for group in groups if len(group.members) == len(columns)]
+            if "visit" in self.keys:  # the visits stand as in their table, not by number
+                ordered = []
             if set(columns) == set(map(str, self.visits)):
                 ordered = [list(map(str, self.visits))]
             members = list(zip(self.visits, [*ordered, columns][0], strict=True))
@@ -249,6 +255,11 @@ class Draft:
         `by_level` may hold `season_covariates`, `sample_covariates` and `species_covariates`.
         """
         options, tables, yearly = self.table.options, [], []
+        if not self.ordered and (visit_covariates is not None or effort is not None):
+            raise SurveyError(
+                "Totals do not say on which visits the detections were made, so with trials= "
+                "there can be no visit_covariates= or effort=."
+            )
         for option, sources in by_level.items():
             level = option.removesuffix("_covariates")
             for source in sources if isinstance(sources, list) else [sources]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from occuprior.errors import SurveyError
+from occuprior.errors import SurveyError, listing
 from occuprior.survey.limits import check_size
 from occuprior.survey.readers.draft import Draft, Tally
 from occuprior.survey.readers.keys import (
     SAMPLE_NAMES,
+    SEASON_NAMES,
     Key,
     combined,
     read_samples,
@@ -18,13 +19,21 @@ from occuprior.survey.readers.keys import (
     sample_column,
 )
 from occuprior.survey.readers.layouts.arrays import checked_confirmations
-from occuprior.survey.readers.layouts.detections import choose_detections
+from occuprior.survey.readers.layouts.detections import SPECIES_COLUMNS, choose_detections
+from occuprior.survey.readers.layouts.histories import history_cells, read_detections
+from occuprior.survey.readers.layouts.nesting import (
+    PLACES,
+    Nesting,
+    seasons_above,
+    with_plain_years,
+)
 from occuprior.survey.readers.layouts.sightings import read_confirmations
+from occuprior.survey.readers.layouts.totals import read_totals
 from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.sites import Sites, find_sites
 from occuprior.survey.readers.values.species import SPECIES_NAMES, species_key
-from occuprior.survey.readers.values.visits import group_columns
+from occuprior.survey.readers.values.visits import Group, every_group
 
 
 def _row_keys(
@@ -32,6 +41,7 @@ def _row_keys(
 ) -> tuple[dict[str, Key], dict[str, str], bool]:
     """If a site has several rows, return the keys, their columns and whether samples have IDs."""
     asked = species is not None or any(each not in (None, False) for each in (season, sample))
+    seasons = seasons if season is not None or table.find(SEASON_NAMES) else None
     names = [*SITE_NAMES, *OTHER_SITE_NAMES]
     column = table.need(names, site, "site") if asked else table.find(names, site or None)
     if column is None or not (asked or table.frame[column].duplicated().any()):
@@ -52,12 +62,74 @@ def _row_keys(
     return (keys, columns, renumbered) if len(keys) > 1 else ({}, {}, False)
 
 
-def _confirmation_columns(table: Table, columns: list[str], confirmed: Any) -> list[str]:
-    """Return the columns that say which detections were verified."""
-    if confirmed is None or confirmed is False:
-        return []
+def _in_names(table: Table, option: Any, usual: list[str]) -> bool:
+    """Say whether season= or sample= points at the names of columns, and not at one column."""
+    if option is True:
+        return table.find(usual) is None
+    return isinstance(option, str) and option in (*PLACES, "year") and not table.find([option])
+
+
+def _confirmation_columns(
+    table: Table, columns: list[str], confirmed: Any
+) -> Group | list[str] | None:
+    """Return the columns that say which detections were verified, unless a code says it."""
+    if confirmed is None or (isinstance(confirmed, int) and confirmed is not True):
+        return None
     group = choose_detections(table, columns, "confirmed" if confirmed is True else confirmed)
-    return [group] if isinstance(group, str) else group.columns
+    if isinstance(group, str):
+        return [group]
+    return group.columns if pd.api.types.is_list_like(confirmed) else group
+
+
+def _read_visits(
+    nesting: Nesting, sites: Sites, columns: list[str], detections: Any, confirmed: Any
+) -> tuple[Draft, list[str]]:
+    """Read the detections of each visit. Return also the columns that were used."""
+    table = nesting.table
+    marks = _confirmation_columns(table, columns, confirmed)
+    marked = marks.columns if isinstance(marks, Group) else marks or []
+    code = None if marked else confirmed
+    columns = [name for name in columns if name not in marked]
+    asked = detections is None and (nesting.season or nesting.sample)
+    above = seasons_above(table, columns) if asked else None
+    found = above or choose_detections(table, columns, detections)
+    if isinstance(found, str):
+        nesting.check_asked({}, found)
+        y, certain = read_detections(history_cells(table, found), code)
+        draft, used = Draft(table, sites, y, list(range(1, y.shape[1] + 1))), [found]
+    else:
+        found.check(table)
+        check_size(len(table), len(found.members))
+        listed = pd.api.types.is_list_like(detections)
+        found, keys = nesting.read(found, listed)
+        if not keys and not listed and nesting.season is not False:
+            _check_in_a_row(table, found, chosen=detections is not None)
+        (y, certain), used = read_detections(Cells(table, found.columns), code), found.columns
+        labels = found.labels if table.headed else list(range(1, len(used) + 1))
+        draft = Draft(table, sites, y, labels, joint=found.joint, keys=keys)
+    if detections is None and table.headed and key(getattr(found, "stem", "")) != "y":
+        table.options.note(f"The detections were taken from {found}.")
+    if marked:
+        if isinstance(marks, Group) and set(marks.labels) == set(draft.visits):
+            marked = [dict(marks.members)[visit] for visit in draft.visits]
+        elif len(marked) != y.shape[1] or (isinstance(marks, Group) and draft.keys):
+            raise SurveyError(f"confirmed= must name a column for each of the {y.shape[1]} visits.")
+        certain = read_confirmations(Cells(table, marked), y.ravel()).reshape(y.shape)
+    draft.confirmed = certain
+    return draft, [*used, *marked]
+
+
+def _check_in_a_row(table: Table, group: Group, chosen: bool) -> None:
+    """Refuse numbers with gaps, unless they are plainly those of some visits of one season."""
+    numbers = [label for label in group.labels if isinstance(label, int)]
+    small = max(numbers, default=0) < 100  # larger ones may begin with a year
+    plain = (small and (chosen or key(group.stem) == "y")) or group.stem + group.joint == "y."
+    if not plain and np.diff(numbers).max(initial=0) > 1:
+        raise SurveyError(
+            f"{table.name}: the columns {listing(group.columns)} are not numbered in a row, as "
+            "visits of one season would be. Give the visits in each season, as in season=[3, 3], "
+            "or season=False if they are one; or list those to use in detections=."
+        )
 
 
 def read_wide(
@@ -72,48 +144,63 @@ def read_wide(
     seasons: Any = None,
     sample: Any = None,
     confirmed: Any = None,
+    trials: Any = None,
 ) -> Draft:
     """Read a table with a column for each visit. `levels` names covariates that are not by visit.
 
-    A site has one row, or one for each species, season or sample.
+    A site has one row, or one for each species, season or sample. Seasons and samples may instead
+    be in the headings. With `trials` the detections are totals.
     """
     size, several, ours = len(table), by_species is not None and by_species is not False, None
-    if species is not None or several:
+    table = with_plain_years(table)
+    across = several and table.find(SPECIES_NAMES, species_column) is None
+    if across and trials is None:
+        raise SurveyError(
+            f"{table.name}: by_species= needs a column that names each row's species, given in "
+            f"species_column=. {SPECIES_COLUMNS}"
+        )
+    if not across and (species is not None or several):
         species_column = table.need(SPECIES_NAMES, species_column, "species_column")
         ours = species_key(table, species_column, species, by_species)
         rows = np.flatnonzero(ours.codes >= 0)
         table, ours = table.take(rows), ours.take(rows) if several else None
+
+    nesting = Nesting(table, False if season is False else None)
+    if trials is None and _in_names(table, season, SEASON_NAMES):
+        nesting.season, season = season, False
+    if trials is None and _in_names(table, sample, SAMPLE_NAMES):
+        nesting.sample, sample = sample, False
     keys, key_columns, renumbered = _row_keys(table, site, ours, season, seasons, sample)
+    nesting.seasons = None if "season" in keys else seasons
     sites = Sites(keys["site"].labels, (key_columns["site"],)) if keys else find_sites(table, site)
     taken = {*sites.columns, *key_columns.values(), species_column if ours else None}
     taken |= {""} if keys else set()
     columns = [column for column in table.columns if column not in taken]
     fixed = {name: level for name, level in (levels or {}).items() if level != "visit"}
     free = [column for column in columns if column not in fixed]
-    marks = _confirmation_columns(table, free, confirmed)
-    found = choose_detections(table, [column for column in free if column not in marks], detections)
-    if isinstance(found, str):
-        y, used = read_histories(table, found), [found]
-        draft = Draft(table, sites, y, list(range(1, y.shape[1] + 1)))
+    if trials is None:
+        draft, used = _read_visits(nesting, sites, free, detections, confirmed)
+    elif confirmed is not None and confirmed is not False:
+        raise SurveyError("confirmed= needs a column for each visit, so it cannot go with trials=.")
     else:
-        found.check(table)
-        check_size(len(table), len(found.members))
-        y, used = Cells(table, found.columns).detections(), found.columns
-        labels = found.labels if table.headed else list(range(1, len(used) + 1))
-        draft = Draft(table, sites, y, labels, joint=found.joint)
-    if detections is None and table.headed and key(getattr(found, "stem", "")) != "y":
-        table.options.note(f"The detections were taken from {found}.")
-    draft.keys = {axis: Key(codes[:, None], labels) for axis, (codes, labels) in keys.items()}
+        listed = by_species if across and detections is None else detections
+        draft, used = read_totals(table, sites, listed, trials, across)
+
+    for axis, (codes, labels) in keys.items():
+        if axis in draft.keys:
+            raise SurveyError(
+                f"{table.name}: both the column {key_columns[axis]!r} and the headings of the "
+                f"detections give the {axis}. Choose one {axis}'s columns with detections=."
+            )
+        draft.keys[axis] = Key(codes[:, None], labels)
+    if seasons is not None and "season" not in draft.keys:
+        raise SurveyError(f"{table.name}: seasons= needs seasons to name. Give season= too.")
     draft.key_columns, draft.levels = key_columns, fixed
     draft.tally = Tally(len(table), left_out=size - len(table))
-    if marks:
-        if len(marks) != y.shape[1]:
-            raise SurveyError(f"confirmed= must name a column for each of the {y.shape[1]} visits.")
-        draft.confirmed = read_confirmations(Cells(table, marks), y.ravel()).reshape(y.shape)
     if renumbered:
         draft.by_site["sample_id"] = Cells(table, key_columns["sample"]).ids().array
         draft.levels["sample_id"] = "sample"
-    rest = list(pd.Index(columns, dtype=object).drop([*used, *marks], errors="ignore"))
+    rest = list(pd.Index(columns, dtype=object).drop(used, errors="ignore"))
     if not table.headed:
         names = {column: f"column_{column}" for column in rest}
         table, rest = replace(table, frame=table.frame.rename(columns=names)), [*names.values()]
@@ -121,43 +208,25 @@ def read_wide(
     return draft
 
 
-def read_matrix(table: Table, confirmed: Any = None) -> Draft:
+def read_matrix(
+    table: Table,
+    confirmed: Any = None,
+    season: Any = None,
+    seasons: Any = None,
+    sample: Any = None,
+    trials: Any = None,
+) -> Draft:
     """Read a table that holds nothing but detections, and perhaps IDs."""
     site = table.index_column or table.find(SITE_NAMES) or False
     columns = [column for column in table.columns if column not in (site, "")]
-    groups = list(group_columns(columns).values())
-    if len(groups) == 1 and len(groups[0].members) == len(columns):
-        draft = read_wide(table, site, groups[0].columns if groups[0].stem else columns)
-    else:
-        draft = read_wide(table, site, columns)
+    groups = every_group(columns)
+    alike = len(groups) == 1 and len(groups[0].members) == len(columns)
+    chosen = groups[0].columns if alike and groups[0].stem else columns
+    code = confirmed if isinstance(confirmed, int) else None
+    axes = {"season": season, "seasons": seasons, "sample": sample}
+    draft = read_wide(table, site, chosen, confirmed=code, trials=trials, **axes)
+    if not alike and trials is None and not draft.keys:
         draft.visits = list(columns)
-    if confirmed is not None:
+    if confirmed is not None and code is None:
         draft.confirmed = checked_confirmations(confirmed, draft.y)
     return draft
-
-
-def read_histories(table: Table, column: str) -> np.ndarray:
-    """Read a column of whole histories, such as 01.10."""
-    cells = Cells(table, column)
-    texts = cells.texts.str.replace(r"(?i)\bNA\b", ".", regex=True).str.replace(
-        "[ ,]", "", regex=True
-    )
-    lengths = texts.str.len().to_numpy()
-    width = int(lengths[~cells.gaps].max(initial=1))
-    check_size(len(table), width)
-    usual = np.bincount(lengths[cells.codes][~cells.gaps[cells.codes]], minlength=1).argmax()
-    wrong = (lengths != usual) & ~cells.gaps
-    if wrong.any() or cells.parts[0].dtype.kind == "f":
-        raise cells.error(
-            wrong[cells.codes],
-            f"is not a history of {usual} visits like the others. Write '.' for a visit that was "
-            "not made, and keep the column as text (dtype=str), or leading zeros are lost.",
-        )
-    if (wrong := ~texts.str.fullmatch(r"[-.0-9]*").to_numpy() & ~cells.gaps).any():
-        raise cells.error(wrong[cells.codes], "is not a history. Write it with 1, 0 and '.'.")
-    letters = np.frombuffer("".join(texts.mask(cells.gaps, "." * width)).encode(), np.uint8)
-    counts = np.where(letters < ord("0"), np.nan, letters - float(ord("0"))).reshape(-1, width)[
-        cells.codes
-    ]
-    frame = pd.DataFrame(counts, index=table.frame.index).rename(columns=str)
-    return Cells(replace(table, frame=frame), list(frame)).detections()

@@ -9,8 +9,18 @@ from occuprior.survey.readers.values.dates import DATE
 
 _NUMBERED = re.compile(r"(.*?)([\s._-]*(?:(?<=[._])o)?[(\[]?)(\d{1,9})[)\]]?", re.DOTALL)
 _VISIT_FIRST = re.compile(r"(?i)(?:visit|survey|occasion|round|v)[\s._]?(\d{1,9})([\s._])(\D.*)")
+_PUNCTUATION = " ._-/:()[]"
 
-type Label = int | str
+#: The words before a number in a name that say what it counts.
+COUNTED = {
+    "season": "season|session|year|yr|primary",
+    "sample": "sample|samp",
+    "visit": "visit|survey|occasion|occ|round|replicate|rep|pcr|day|night|week|v",
+}
+_COUNTING_WORD = re.compile(rf"(?i)(?<![^\W\d_])(?:{'|'.join(COUNTED.values())})$")
+
+#: A name with several numbers, such as rail2017_1, has them all as its label, a year first.
+type Label = int | str | tuple[int, ...]
 
 
 @dataclass
@@ -29,6 +39,11 @@ class Group:
     def columns(self) -> list[str]:
         return [column for _, column in self.members]
 
+    @property
+    def depth(self) -> int:
+        """How many numbers each name ends with."""
+        return depth_of(self.labels)
+
     def __str__(self) -> str:
         return " … ".join(dict.fromkeys([self.columns[0], self.columns[-1]]))
 
@@ -44,6 +59,56 @@ class Group:
                     "Rename or delete one."
                 )
             seen[label] = column
+
+
+def depth_of(labels: list[Label]) -> int:
+    return len(labels[0]) if labels and isinstance(labels[0], tuple) else 1
+
+
+def is_year(number: object) -> bool:
+    return isinstance(number, int) and 1900 <= number < 2100
+
+
+def name_parts(column: str, depth: int) -> tuple[list[str], list[str]]:
+    """Return the last `depth` numbers of a name as written, and the texts before and after them."""
+    parts = re.split(r"([0-9]+)", column)
+    cut = max(len(parts) - 2 * depth, 1)
+    texts = ["".join(parts[:cut]), *parts[cut + 1 :: 2]]
+    return parts[cut::2], [text.strip(_PUNCTUATION) for text in texts]
+
+
+def nested_groups(columns: list[str], depth: int) -> dict[str, Group]:
+    """Group the columns whose names hold `depth` numbers, such as Day.1_2015, by stem."""
+    groups: dict[str, Group] = {}
+    for column in columns:
+        numbers, texts = name_parts(column, depth)
+        if len(numbers) < depth or max(map(len, numbers)) > 9 or re.search(DATE, column):
+            continue
+        words = [_COUNTING_WORD.sub("", text).strip(_PUNCTUATION) for text in texts]
+        stem = "_".join(filter(None, words)) or next(filter(None, texts[::-1]), "")
+        label = tuple(sorted(map(int, numbers), key=lambda number: not is_year(number)))
+        groups.setdefault(stem.lower(), Group(stem, ".")).members.append((label, column))
+    return groups
+
+
+def every_group(columns: list[str]) -> list[Group]:
+    """Group columns by as many numbers as vary among their names."""
+    found = []
+    for depth in (3, 2):
+        for group in nested_groups(columns, depth).values():
+            values = [set(numbers) for numbers in zip(*group.labels, strict=True)]  # type: ignore[misc]
+            years = depth == 2 and len(values[0]) > 1 and all(map(is_year, values[0]))
+            if years or min(map(len, values)) > 1:
+                found.append(group)
+        taken = {column for group in found for column in group.columns}
+        columns = [column for column in columns if column not in taken]
+    return [*found, *group_columns(columns).values()]
+
+
+def groups_like(visits: list[Label], columns: list[str]) -> list[Group]:
+    """Group columns by as many numbers as the labels of these visits have."""
+    depth = depth_of(visits)
+    return list((nested_groups(columns, depth) if depth > 1 else group_columns(columns)).values())
 
 
 def _split(column: str, labels: list[str]) -> tuple[str, str, Label] | None:
