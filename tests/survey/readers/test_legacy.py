@@ -101,7 +101,7 @@ def test_inp_of_two_species(read):
     assert_array_equal(survey.y[1], [[0, 1, nan], [0, 0, nan], [0, 0, 1], [0, nan, nan]])
     assert read(text, "a.inp", by_species=False).y.shape == (4, 6)
     for shown in (text, text.partition("*/")[2]):
-        with pytest.raises(SurveyError, match="two species.*by_species=2"):
+        with pytest.raises(SurveyError, match=r"two species.*by_species=2"):
             read(shown, "a.inp")
 
 
@@ -109,7 +109,7 @@ def test_pao_of_two_species(read):
     text = (
         "4 3\n1 0 -\n0 - -\n0 1 -\n1 - -\n2\nele\n5\n6\n5\n6\nkind\n0\n0\n1\n1\n0\n3\nt\nA\nB\nC\nD"
     )
-    with pytest.raises(SurveyError, match="two species.*by_species=2"):
+    with pytest.raises(SurveyError, match=r"two species.*by_species=2"):
         read(text, "a.pao")
     survey = read(text, "a.pao", by_species=2)
     assert_array_equal(survey.y, [[[1, 0, nan], [0, nan, nan]], [[0, 1, nan], [1, nan, nan]]])
@@ -123,7 +123,7 @@ def test_pao_of_two_species(read):
 
 def test_inp_of_several_seasons(read):
     text = "/* 2 years of 2 visits */\n100. 1;"
-    with pytest.raises(SurveyError, match="'2 years'.*season="):
+    with pytest.raises(SurveyError, match=r"'2 years'.*season="):
         read(text, "a.inp")
     assert_array_equal(read(text, "a.inp", season=[2, 2]).y, [[[1, 0], [0, nan]]])
     assert read(text, "a.inp", season=False).y.shape == (1, 4)

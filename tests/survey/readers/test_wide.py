@@ -146,6 +146,17 @@ def test_confirmations_are_a_code_or_columns_matched_by_visit(read):
     assert_array_equal(read(text, confirmed=True).confirmed, [[[0], [1]]])
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [["early", "late", "x"], ["2017_1", "2017_2", "2018_1"], [2017, 2018, 2019], [11, 12, 21]],
+)
+def test_visits_keep_labels_of_any_kind(labels):
+    rows = {"site": [*"AAABBB"], "visit": labels * 2, "y": [1, 0, 0, 0, 0, 1], "wind": range(6)}
+    survey = op.Survey.from_long(rows, season=False)
+    assert op.Survey.from_wide(survey.to_wide()).equals(survey)
+    assert survey.with_detections(survey.y).equals(survey)
+
+
 def test_a_heading_that_pandas_renamed():
     with pytest.raises(SurveyError, match="both visit 1"):
         op.Survey.from_wide(pd.read_csv(io.StringIO("y.1,y.1,y.2\n0,1,0")))

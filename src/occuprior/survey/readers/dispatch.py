@@ -97,6 +97,8 @@ def read(
         given["season"] = False
         if "season" not in known:
             del given["season"]
+    if layout is read_matrix and "visit" in getattr(source, "dims", ()):
+        given.setdefault("season", False)  # its labels are those of visits, whatever they look like
     if "sample" in runs and "sample" in known:
         given["sample"] = False
     if unknown := [name for name in given if name not in known]:

@@ -152,7 +152,7 @@ class Nesting:
         self.check_asked(found, str(group))
         if group.depth > 1 and "season" in found and not listed:
             self._check_none_left(group, found["season"])
-        return (group, self._keys(found, listed, str(group))) if found else (given, {})
+        return (group, self._keys(found, listed, group)) if found else (given, {})
 
     def check_asked(self, found: dict[str, Any], names: str) -> None:
         """Refuse to go on without an axis that the user asked for."""
@@ -173,7 +173,7 @@ class Nesting:
                     "the visit to its name, or list the columns to use in detections=."
                 )
 
-    def _keys(self, found: dict[str, list[Any]], listed: bool, names: str) -> dict[str, Key]:
+    def _keys(self, found: dict[str, list[Any]], listed: bool, group: Group) -> dict[str, Key]:
         """Turn the season, sample and visit of each column into keys."""
         keys = {axis: _key(values) for axis, values in found.items()}
         if self.season is False and "season" in keys:
@@ -182,10 +182,15 @@ class Nesting:
             keys[inner] = Key(keys[inner].codes, numbered(len(keys[inner].labels)))
         if self.season is False and listed and "sample" not in keys:
             keys["visit"] = _key(range(1, len(found["visit"]) + 1))
+        if len(keys) == 1 and all(column.startswith("y.") for column in group.columns):
+            # What follows y. is the label of a visit, as `to_wide` writes it.
+            names = pd.Index(group.columns)[np.argsort(keys["visit"].codes)].str[2:]
+            labels = names.astype(int) if names.str.isdigit().all() else names
+            keys["visit"] = Key(keys["visit"].codes, labels)
         if "season" in keys:
             self.table.options.note(
                 f"The seasons {listing(keys['season'].labels, 30)} were taken from the headings of "
-                f"{names}."
+                f"{group}."
             )
             keys["season"] = _listed_seasons(keys["season"], self.seasons)
         return keys

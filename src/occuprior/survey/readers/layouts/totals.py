@@ -29,7 +29,7 @@ def _whole_numbers(cells: Cells, what: str) -> np.ndarray:
 def _trials(table: Table, sites: Sites, trials: Any) -> tuple[np.ndarray, list[str]]:
     """Return each row's number of visits, and the column of `table` that gave it, if one did."""
     if isinstance(trials, int | float | np.number):
-        if isinstance(trials, bool) or not (trials >= 1 and trials % 1 == 0):
+        if isinstance(trials, bool) or not (trials >= 1 and float(trials).is_integer()):
             raise SurveyError("trials= must be a number of visits, or a column or table of them.")
         return np.full(len(table), float(trials)), []
     if isinstance(trials, str) and (trials in table.columns or "." not in trials):

@@ -96,7 +96,7 @@ def every_group(columns: list[str]) -> list[Group]:
     found = []
     for depth in (3, 2):
         for group in nested_groups(columns, depth).values():
-            values = [set(numbers) for numbers in zip(*group.labels, strict=True)]  # type: ignore[misc]
+            values = [set(numbers) for numbers in zip(*group.labels, strict=True)]
             years = depth == 2 and len(values[0]) > 1 and all(map(is_year, values[0]))
             if years or min(map(len, values)) > 1:
                 found.append(group)
@@ -107,8 +107,10 @@ def every_group(columns: list[str]) -> list[Group]:
 
 def groups_like(visits: list[Label], columns: list[str]) -> list[Group]:
     """Group columns by as many numbers as the labels of these visits have."""
-    depth = depth_of(visits)
-    return list((nested_groups(columns, depth) if depth > 1 else group_columns(columns)).values())
+    if (depth := depth_of(visits)) > 1:
+        return list(nested_groups(columns, depth).values())
+    named = [visit for visit in visits if isinstance(visit, str) and not visit.isdigit()]
+    return list(group_columns(columns, named).values())
 
 
 def _split(column: str, labels: list[str]) -> tuple[str, str, Label] | None:
@@ -124,14 +126,16 @@ def _split(column: str, labels: list[str]) -> tuple[str, str, Label] | None:
     return None
 
 
-def group_columns(columns: list[str]) -> dict[str, Group]:
-    """Group columns by stem, in lower case, and order numbered visits by number."""
-    named = [column[2:] for column in columns if column.startswith("y.")]
-    if any(label.isdigit() for label in named):
-        named = []
+def group_columns(columns: list[str], named: list[str] | None = None) -> dict[str, Group]:
+    """Group columns by stem, in lower case, and order numbered visits by number.
+
+    Visits may also be `named`. By default their names are those after "y.", as in y.early.
+    """
+    named = named or [column[2:] for column in columns if column.startswith("y.")]
+    named = [] if any(map(str.isdigit, named)) else sorted(named, key=len, reverse=True)
     groups: dict[str, Group] = {}
     for column in columns:
-        if parts := _split(column, sorted(named, key=len, reverse=True)):
+        if parts := _split(column, named):
             stem, joint, label = parts
             group = groups.setdefault(stem.lower(), Group(stem, joint))
             if group.stem != stem and label in group.labels:  # Y.1 is another variable than y.1
