@@ -108,6 +108,14 @@ def test_a_season_under_another_name_is_not_lost(read):
         read("det2017_1,det2018_1,det2018_2,rail2019_1,rail2019_2\n0,1,0,1,0")
 
 
+def test_years_in_a_visit_covariate_are_not_pooled(read):
+    text = "y1,y2,y3,year1,year2,year3\n1,0,0,2020,2020,2021\n0,0,1,2020,,2021"
+    with pytest.raises(SurveyError, match=r"'year' changes.*season="):
+        read(text)
+    assert_array_equal(read(text, season=[2, 1]).y, Y)
+    assert read(text.replace("2021", "2020")).y.shape == (2, 3)
+
+
 def test_seasons_are_named_or_extended(read):
     survey = read(table("season1_v1,season1_v2,season2_v1"), seasons=["wet", "dry"])
     assert list(survey.seasons) == ["wet", "dry"]

@@ -132,6 +132,17 @@ def _check_in_a_row(table: Table, group: Group, chosen: bool) -> None:
         )
 
 
+def _check_one_season(draft: Draft) -> None:
+    """Refuse to pool visits that columns such as year.1, year.2, … put in different seasons."""
+    for name in (name for name in draft.by_visit if key(name) in SEASON_NAMES):
+        codes = pd.factorize(draft.by_visit[name])[0].reshape(draft.y.shape)
+        if ((codes >= 0) & (codes < codes.max(axis=1, keepdims=True))).any():
+            raise SurveyError(
+                f"{draft.table.name}: {name!r} changes between the visits to a site. Give the "
+                "visits in each season, as in season=[3, 3], or season=False if they are one."
+            )
+
+
 def read_wide(
     table: Table,
     site: Any = None,
@@ -205,6 +216,8 @@ def read_wide(
         names = {column: f"column_{column}" for column in rest}
         table, rest = replace(table, frame=table.frame.rename(columns=names)), [*names.values()]
     draft.add_columns(table, rest, fixed=fixed)
+    if season is None and "season" not in draft.keys:
+        _check_one_season(draft)
     return draft
 
 
