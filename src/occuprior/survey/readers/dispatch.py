@@ -48,15 +48,15 @@ def read(
 
     book = package = None
     if camtrap.is_folder(source):
-        package = camtrap.open_folder(Path(source).expanduser(), options, given.get("species"))
+        package = camtrap.open_folder(Path(source).expanduser(), options)
     elif is_file(source):
         book = File.open(source, options)
-        package = camtrap.open_zip(book, given.get("species"))
+        package = camtrap.open_zip(book)
 
     inputs: tuple[Any, ...]
     if package:
-        observations, deployments, given["species"] = package
-        layout, inputs, book = read_records, (observations, deployments), None
+        given = package.translate(given)
+        layout, inputs, book = read_records, (package.records, package.deployments), None
     elif book and not book.sheets and (kind := sniff(book)) in ("inp", "pao"):
         layout = read_inp if kind == "inp" else read_pao
         inputs = (book,)

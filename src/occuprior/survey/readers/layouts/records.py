@@ -1,38 +1,33 @@
 """Histories from the records of cameras or recorders, and the times when these were running."""
 
-import math
-import re
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import take
 
-from occuprior.errors import SurveyError, suggest
-from occuprior.survey.limits import MAX_CELLS, check_size
+from occuprior.errors import SurveyError, listing
 from occuprior.survey.readers.draft import Draft, Tally
+from occuprior.survey.readers.keys import SAMPLE_NAMES, Key
 from occuprior.survey.readers.layouts.deployments import (
-    DEPLOYMENT_NAMES,
     DEVICE_NAMES,
     Clock,
     Deployments,
     Spans,
     covered,
-    require,
-    sort_key,
+    find_spans,
 )
-from occuprior.survey.readers.sources.files import load
-from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
+from occuprior.survey.readers.layouts.linking import Link, Times
+from occuprior.survey.readers.layouts.occasions import Occasions, Schedule, occasion_seconds
+from occuprior.survey.readers.table import Table, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.covariates import read_covariate
 from occuprior.survey.readers.values.dates import DAY
-from occuprior.survey.readers.values.sites import Sites, match
-from occuprior.survey.readers.values.species import species_rows
+from occuprior.survey.readers.values.sites import Sites
+from occuprior.survey.readers.values.species import SPECIES_NAMES, Names
+from occuprior.survey.readers.values.verdicts import judge
 
-_TIME_NAMES = [
-    "datetimeoriginal", "eventstart", "timestamp", "datetime", "date", "eventdate", "time", "start",
-]  # fmt: skip
+_UNCLASSIFIED = ["unclassified", "untagged", "nocvresult"]
 
 
 def read_records(
@@ -47,56 +42,73 @@ def read_records(
     species_column: Any = None,
     setup: Any = None,
     retrieval: Any = None,
+    by_species: Any = None,
+    season: Any = None,
+    seasons: Any = None,
+    sample: Any = None,
+    confirmed: Any = None,
+    detected: Any = None,
+    threshold: Any = None,
+    confidence: Any = None,
+    offset: Any = None,
 ) -> Draft:
     """Cut the time that devices ran at each site into occasions, and mark those with a record."""
-    ours = records.take(np.flatnonzero(species_rows(records, species, species_column)))
-    length = _occasion_seconds(occasion)
-    clock = Clock(timezone)
-    placed = Deployments(deployments, clock, site, setup, retrieval)
-    running = placed.running
-    origin = _origins(placed, start)
-    at = placed.site[running.owner]
-    on_site = Spans(at, np.maximum(running.start - origin[at], 0), running.end - origin[at])
-    if on_site.end.max() <= 0:
-        raise SurveyError(f"start={start!r} is after the end of every deployment.")
-    visits = math.ceil(on_site.end.max() / length)
-    longest = deployments.rows(running.owner[[on_site.end.argmax()]])
-    check_size(
-        len(origin),
-        visits,
-        f"Check the dates in {deployments.name}, {longest}, or use longer occasions.",
-    )
-    size = len(origin) * visits
+    several = by_species is not None and by_species is not False
+    names, ours = _choose_species(records, species, species_column, by_species)
+    length = occasion_seconds(occasion)
+    placed = Deployments(deployments, Clock(timezone), site, setup, retrieval)
+    sample = _sample_column(deployments, sample)
+    link = Link(records, placed, site, sample, time, offset)
+    unclassified = _leave_out_unclassified(link, names)
 
-    span, cells, seconds = _pieces(on_site, length, visits)
-    device_days = np.bincount(cells, seconds, size) / DAY
-    live = on_site.end > 0
-    _, any_cells, any_seconds = _pieces(covered(Spans(*(x[live] for x in on_site))), length, visits)
-    effort = np.bincount(any_cells, any_seconds, size) / DAY
-    y = np.where(effort > 0, 0.0, np.nan)
+    rows = _without_media(link, np.flatnonzero(ours.codes >= 0), unclassified)
+    verified, believed = np.zeros(0, bool), rows
+    if len(rows):
+        absent, rejected, marks = judge(
+            records,
+            rows,
+            names,
+            detected=detected,
+            confirmed=confirmed,
+            threshold=threshold,
+            confidence=confidence,
+        )
+        stands = ~absent & ~rejected
+        verified = (np.zeros(len(rows), bool) if marks is None else marks)[stands]
+        rows, believed = rows[stands], rows[~rejected]
+    if by_species is True and species is None:
+        ours = _only_believed(records, ours, believed)
 
-    sites, moments = _locate(ours, records, placed, site, time, length)
-    since = moments - origin[sites]
-    y[(sites * visits + since // length)[since >= 0]] = 1
-    if early := int((since < 0).sum()):
-        records.options.note(f"{early:,} records from before {start} were left out.")
+    times = link.times(rows) if len(rows) else link.legible_times(rows)
+    if length < DAY and (bare := times.last > times.first).any():
+        raise SurveyError(
+            f"{records.name}, {records.rows(rows[bare])}: there is no time of day. Add it, or use "
+            "occasions of a day or more."
+        )
+    _credit_partial_days(link, rows, times)
+    schedule = Schedule(placed, season, seasons, sample)
+    grid = Occasions(schedule, length, start, len(ours.labels))
+    inside, row, moments = _locate(link, schedule, rows, times)
+    since = moments - grid.origin[row]
+    if (early := inside & (since < 0)).any():
+        # Whoever gives a date means to cut the survey there, but a time of day has no such aim.
+        say = records.options.warn if schedule.time_of_day else records.options.note
+        say(f"Left out, as they come before the first occasion: {records.rows(rows[early])}.")
+    kept = inside & ~early
 
-    draft = Draft(
-        deployments,
-        Sites(placed.sites, (placed.site_column,)),
-        y.reshape(-1, visits),
-        list(range(1, visits + 1)),
-    )
-    used = int(np.nansum(y))
-    kept = int((since >= 0).sum())
-    draft.tally = Tally(used, kept - used, len(records) - kept)
-    draft.by_visit["effort"] = effort
-    if not np.allclose(effort, device_days):
-        draft.by_visit["device_days"] = device_days
-    main = np.full(size, -1)  # the deployment that ran longest in each occasion
-    order = np.argsort(seconds, kind="stable")
-    main[cells[order]] = running.owner[span[order]]
-    _add_covariates(draft, placed, main)
+    blank = np.tile(np.where(grid.effort > 0, 0.0, np.nan), len(ours.labels))
+    cells = (ours.codes[rows] * len(grid.effort) + row * grid.visits + since // length)[kept]
+    shape = ((len(ours.labels),) if several else ()) + (-1, grid.visits)
+    y = blank.copy()
+    y[cells] = 1
+    draft = _draft(schedule, grid, y.reshape(shape))
+    if several:
+        draft.keys["species"] = Key(np.arange(len(ours.labels))[:, None, None], ours.labels)
+    if confirmed is not None and confirmed is not False:
+        blank[cells[verified[kept]]] = 1
+        draft.confirmed = blank.reshape(shape)
+    used = int(np.count_nonzero(y == 1))
+    draft.tally = Tally(used, len(cells) - used, len(records) - len(cells))
     records.options.note(
         f"Occasions last {length / DAY:g} days. 'effort' is the number of days in each on which "
         "a device was running."
@@ -104,131 +116,162 @@ def read_records(
     return draft
 
 
-def _occasion_seconds(occasion: Any) -> int:
-    try:
-        if isinstance(occasion, str) and not occasion.replace(".", "").isdigit():
-            text = re.sub(r"w(eeks?)?$", "W", re.sub(r"d$", "D", occasion.lower()))
-            seconds = pd.Timedelta(text).total_seconds()
-        elif isinstance(occasion, timedelta | np.timedelta64):
-            seconds = pd.Timedelta(occasion).total_seconds()
-        else:
-            seconds = float(occasion) * DAY
-    except (TypeError, ValueError, OverflowError):
-        seconds = np.nan
-    in_months = str(occasion).endswith("M")  # pandas would read them as minutes
-    if in_months or not 1 <= seconds <= 1e10:
-        raise SurveyError(f"Give a length like occasion='7D', '12h' or 7 (days), not {occasion!r}.")
-    return round(seconds)
-
-
-def _origins(placed: Deployments, start: Any) -> np.ndarray:
-    """Return the moment at which the first occasion of each site begins."""
-    first = pd.Series(placed.start).groupby(placed.site).min().to_numpy()
-    if start == "site":
-        return first
-    if start == "survey":
-        return np.full_like(first, first.min())
-    table = load({"start": [start]}, "start= ('site', 'survey' or a date)", placed.table.options)
-    return np.full_like(first, require(table, "start", placed.clock.read(table, "start")[0])[0])
-
-
-def _pieces(spans: Spans, length: int, visits: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Cut spans at the edges of occasions. Return each piece's span, cell and seconds."""
-    first = spans.start // length
-    counts = np.maximum((spans.end - 1) // length - first + 1, 0)
-    if counts.sum() > MAX_CELLS:
-        check_size(len(counts), counts.mean(), "Here each deployment counts as a site.")
-    span = np.repeat(np.arange(len(counts)), counts)
-    visit = np.arange(len(span)) - (counts.cumsum() - counts - first)[span]
-    seconds = np.minimum(spans.end[span], (visit + 1) * length) - np.maximum(
-        spans.start[span], visit * length
-    )
-    return span, spans.owner[span] * visits + visit, seconds
-
-
-def _link(records: Table, placed: Deployments, site: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Number what both tables name, be it deployment, device or site, for the rows of each."""
-    table = placed.table
-    if placed.id_column and (column := records.find(DEPLOYMENT_NAMES)):
-        pairs = [(placed.id_column, column)]
-    else:
-        names = [key(placed.site_column), *SITE_NAMES, *OTHER_SITE_NAMES, *DEVICE_NAMES]
-        column = records.need(names, site, "site")
-        pairs = [(table.find([key(column)]) or placed.site_column, column)]
-        device, theirs = (
-            table.find(DEVICE_NAMES, taken=pairs[0]),
-            records.find(DEVICE_NAMES, taken=pairs[0]),
+def _choose_species(
+    records: Table, species: Any, column: Any, by_species: Any
+) -> tuple[Names | None, Key]:
+    chosen = species is not None or (by_species is not None and by_species is not False)
+    if not chosen and records.find(SPECIES_NAMES, column) is None:
+        return None, Key(np.zeros(len(records), int), pd.Index([""]))
+    names = Names(records, records.need(SPECIES_NAMES, column, "species_column"))
+    if not chosen and (names.nothing | names.no_species).all():
+        raise SurveyError(
+            f"{records.name}, column {names.column!r}: no record names a species. Give another "
+            "column as species_column=, or the label to count as species=."
         )
-        if device and theirs:
-            pairs.append((device, theirs))
-    units, found = np.zeros(len(table), int), np.zeros(len(records), int)
-    for ours, column in pairs:
-        codes, known = pd.factorize(Cells(table, ours).ids())
-        cells = Cells(records, column)
-        positions = match(known, cells.texts)[cells.codes]
-        units, combinations = pd.factorize(units * len(known) + codes)
-        found = pd.Index(combinations).get_indexer(found * len(known) + positions)
-        if (lost := (positions < 0) | (found < 0)).any():
-            hint = suggest(cells.texts[cells.codes[lost.argmax()]], known[:10_000])
-            raise cells.error(
-                lost, f"has no deployment in {table.name}.{hint} Correct it, or add the deployment."
-            )
-    return units, found
+    return names, names.choose(species, by_species)
+
+
+def _only_believed(records: Table, ours: Key, rows: np.ndarray) -> Key:
+    """Drop the species that only a classifier's discarded guesses name."""
+    kept = np.bincount(ours.codes[rows], minlength=len(ours.labels)) > 0
+    if kept.all():
+        return ours
+    if not kept.any():
+        raise SurveyError(f"{records.name}: every record was rejected or is below threshold=.")
+    records.options.note(
+        f"No record of these species was accepted, so they were left out: "
+        f"{listing(ours.labels[~kept], 30)}. To keep one, list it in by_species=."
+    )
+    return Key(np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[ours.codes], ours.labels[kept])
+
+
+def _sample_column(deployments: Table, sample: Any) -> str | None:
+    if sample is None or sample is False:
+        return None
+    names = [*SAMPLE_NAMES, *DEVICE_NAMES]
+    return deployments.need(names, None if sample is True else sample, "sample")
+
+
+def _rows_saying(records: Table, heading: str, words: list[str]) -> np.ndarray:
+    if (column := records.find([heading])) is None:
+        return np.zeros(len(records), bool)
+    cells = Cells(records, column)
+    return cells.texts.map(key).isin(words).to_numpy()[cells.codes]
+
+
+def _leave_out_unclassified(link: Link, names: Names | None) -> np.ndarray:
+    """Pictures that nobody has looked at show no absence. Return a mark for each such record."""
+    marks = _rows_saying(link.records, "observationtype", _UNCLASSIFIED)
+    if names is not None:
+        marks = marks | names.keys.isin(_UNCLASSIFIED)[names.codes]
+    if marks.any():
+        unseen = np.isin(link.units, link.unit[marks]) & ~np.isin(link.units, link.unit[~marks])
+        link.placed.leave_out(unseen, "all of its records are unclassified")
+        link.records.options.note(f"Records that are unclassified: {marks.sum():,}.")
+    return marks
+
+
+def _without_media(link: Link, rows: np.ndarray, unclassified: np.ndarray) -> np.ndarray:
+    """Camtrap DP's media rows may be rival guesses, so a deployment's event rows overrule them."""
+    events = _rows_saying(link.records, "observationlevel", ["event"])
+    if not events.any():
+        return rows
+    overruled = ~events[rows] & np.isin(link.unit[rows], link.unit[events & ~unclassified])
+    if overruled.any():
+        options = link.records.options
+        (options.warn if overruled.all() else options.note)(
+            f"{link.records.name}: {overruled.sum():,} of the {len(rows):,} records are of single "
+            "media, and were left out, as their deployments have records of events."
+        )
+    return rows[~overruled]
+
+
+def _credit_partial_days(link: Link, rows: np.ndarray, times: Times) -> None:
+    """Let records of any species show how long a device ran on the day that it stopped."""
+    placed = link.placed
+    if not len(placed.partial_days.owner):
+        return
+    others = np.isin(link.unit, link.units[placed.partial_days.owner])
+    others[rows] = False
+    more = link.legible_times(np.flatnonzero(others))
+    unit, first, last = map(np.concatenate, zip(times, more, strict=True))
+    running = covered(placed.running._replace(owner=link.units[placed.running.owner]))
+    outside = ~find_spans(running, unit, first, last)[1]
+    placed.extend(link.units, unit[outside], first[outside], last[outside])
 
 
 def _locate(
-    records: Table, whole: Table, placed: Deployments, site: Any, time: Any, length: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the site and moment of the records that were made while their device was running."""
-    units, unit = _link(records, placed, site)
-    column = records.need(_TIME_NAMES, time, "time")
-    zones = np.empty(units.max() + 1)
-    zones[units] = placed.zones
-    hours = records.find(["time"], taken=[column])
-    seconds, _, timed = placed.clock.read(records, column, hours, whole, zones[unit])
-    first = require(records, column, seconds)
-    if length < DAY and not timed.all():
-        raise records.error(
-            timed.argmin(),
-            column,
-            "there is no time of day. Add it, or use occasions of a day or more.",
+    link: Link, schedule: Schedule, rows: np.ndarray, times: Times
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Say of each record whether its device was running, and give its row and moment."""
+    running, count = schedule.running, len(schedule.first)
+    owners, pairs = pd.factorize(link.units[running.owner] * count + schedule.running_row)
+    owner, start, end = covered(running._replace(owner=owners))
+    unit, row = np.divmod(pairs[owner], count)
+    order = np.lexsort((start, unit))
+    spans, row = Spans(unit[order], start[order], end[order]), row[order]
+    _refuse_overlaps(link, schedule, spans, row, bool((times.last > times.first).any()))
+    span, inside = find_spans(spans, *times)
+    lost = ~inside
+    if lost.any():  # a deployment that was left out has been reported
+        lost &= np.isin(times.unit, link.units[link.placed.usable])
+    if lost.any():
+        records = link.records
+        records.options.warn(
+            f"{records.name}, {records.rows(rows[lost])}: the record lies outside its deployment "
+            f"or in a problem period. Check the dates here and in {link.placed.table.name}. "
+            f"Records left out: {lost.sum():,} of {len(lost):,}."
         )
     # A bare date stands for the last moment of that day at which the device was running.
-    last = np.where(timed, first, first + DAY - 1)
-    running = placed.running
-    spans = covered(running._replace(owner=units[running.owner]))
-    span = np.searchsorted(sort_key(spans.owner, spans.start), sort_key(unit, last), "right") - 1
-    in_time = np.where(timed, first <= spans.end[span], first < spans.end[span])
-    inside = (span >= 0) & (spans.owner[span] == unit) & in_time
-    if not inside.all():
-        outside = np.flatnonzero(~inside)
-        message = (
-            f"{records.name}, {records.rows(outside)}: the record lies outside its deployment "
-            f"or in a problem period (first: {records.frame[column].iloc[outside[0]]}). "
-            f"Check the dates here and in {placed.table.name}."
-        )
-        records.options.warn(f"{message} Records left out: {len(outside):,} of {len(inside):,}.")
-    site_of = np.zeros(units.max() + 1, int)
-    site_of[units] = placed.site
-    if (moved := site_of[units] != placed.site).any():
-        raise placed.table.error(
-            moved.argmax(),
-            placed.site_column,
-            "the name by which records refer to this row is also used at another site. "
-            "Give both tables a deploymentID.",
-        )
-    return site_of[unit[inside]], np.minimum(last, spans.end[span] - 1)[inside]
+    return inside, row[span], np.minimum(times.last, spans.end[span] - 1)
 
 
-def _add_covariates(draft: Draft, placed: Deployments, main: np.ndarray) -> None:
-    """Keep the other columns of the deployments: by site if they can be, or else by occasion."""
-    first = np.unique(placed.site, return_index=True)[1]
-    for name in placed.table.columns:
-        if name not in placed.used:
-            values = read_covariate(Cells(placed.table, name), name)
-            codes = pd.factorize(values)[0]
-            name = f"deployment_{name}" if name in draft.by_visit else name
-            if (codes == codes[first][placed.site]).all():
-                draft.by_site[name] = values[first]
-            else:
-                draft.by_visit[name] = take(values, main, allow_fill=True)
+def _refuse_overlaps(
+    link: Link, schedule: Schedule, spans: Spans, row: np.ndarray, bare_dates: bool
+) -> None:
+    """Refuse a unit whose records could belong to either of two sites, seasons or samples."""
+    overlap = spans.end[:-1] - spans.start[1:]
+    for axis, (codes, labels) in schedule.keys.items():
+        if axis == "season":  # one may begin on the day that the last one ends
+            clash = (overlap > DAY) | (spans.end[1:] < spans.end[:-1])
+        else:
+            same_day = (spans.end[:-1] - 1) // DAY == spans.start[1:] // DAY
+            clash = (overlap > 0) | (same_day & bare_dates)
+        clash &= (np.diff(spans.owner) == 0) & (np.diff(codes[row]) != 0)
+        if clash.any():
+            at, table = clash.argmax(), link.placed.table
+            raise SurveyError(
+                f"{table.name}, {table.rows(np.flatnonzero(link.units == spans.owner[at]))}: the "
+                f"name by which records refer to these rows is in use at one time in the {axis}s "
+                f"{listing(labels[codes[row[at : at + 2]]])}. Give both tables a deploymentID, or "
+                "a column of devices."
+            )
+
+
+def _draft(schedule: Schedule, grid: Occasions, y: np.ndarray) -> Draft:
+    """Keep the other columns of the deployments: by row if they can be, or else by occasion."""
+    placed, table = schedule.placed, schedule.placed.table
+    sites = Sites(placed.sites, (placed.site_column,))
+    draft = Draft(table, sites, y, list(range(1, grid.visits + 1)), key_columns=schedule.columns)
+    if len(schedule.keys) > 1:
+        draft.keys = {axis: Key(c[:, None], labels) for axis, (c, labels) in schedule.keys.items()}
+    draft.by_visit["effort"] = grid.effort
+    if not np.allclose(grid.effort, grid.device_days):
+        draft.by_visit["device_days"] = grid.device_days
+    owner = schedule.periods.owner
+    first = owner[schedule.first]
+    for column in table.columns:
+        if column in placed.used or column in schedule.columns.values():
+            continue
+        name = f"deployment_{column}" if column in (*draft.by_visit, *draft.keys) else column
+        try:
+            values = read_covariate(Cells(table, column), column)
+        except SurveyError as error:
+            draft.unreadable[name] = table.options.unreadable(name, error)
+            continue
+        codes = pd.factorize(values)[0]
+        if (codes[owner] == codes[first][schedule.period_row]).all():
+            draft.by_site[name] = values[first]
+        else:
+            draft.by_visit[name] = take(values, grid.main, allow_fill=True)
+    return draft
