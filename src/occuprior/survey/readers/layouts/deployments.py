@@ -276,6 +276,8 @@ class Deployments:
             )
         starts = (first + self.clock.ahead(first, zones)) % DAY == 0
         ends = timed & ((last + self.clock.ahead(last, last_zones)) % DAY == 0)
+        # A frame's zoned timestamps are instants, whose zone need not be the one written down.
+        ends &= not isinstance(self.table.frame[end].dtype, pd.DatetimeTZDtype)
         return Period(first, last, zones, first_timed, timed, starts, ends)
 
     def _problem_columns(self) -> list[tuple[str, str]]:

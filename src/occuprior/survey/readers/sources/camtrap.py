@@ -150,7 +150,6 @@ def _described(descriptor: File, fetch: Fetch) -> Package:
             f"{descriptor.name} does not describe a Camtrap DP package with observations and "
             f"deployments ({type(error).__name__}: {error})."
         ) from None
-    tables = []
     for name, parts in paths.items():
         for path in parts:
             if not isinstance(path, str) or ":" in path or ".." in path or path[:1] in "/\\":
@@ -158,6 +157,8 @@ def _described(descriptor: File, fetch: Fetch) -> Package:
                     f"The package keeps its {name} at {path!r}, which is not a file inside it. "
                     "Save both tables, and give them to Survey.from_records."
                 )
+    tables = []
+    for name, parts in paths.items():
         table = _stacked([fetch(path).table() for path in parts])
         if missing[name]:
             table = replace(table, frame=table.frame.mask(table.frame.isin(missing[name]), ""))

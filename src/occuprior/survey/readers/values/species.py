@@ -62,17 +62,19 @@ class Names:
         self.written = [self.written[pair // len(genera)] for pair in pairs]
         genera = [genera[pair % len(genera)] for pair in pairs]
         named = pd.Series([key(genus) or None for genus in genera])
-        shared = named.groupby(pd.Index(map(key, self.written))).transform("nunique") > 1
+        keys = pd.Index(map(key, self.written))
+        # A code or a common name may stand beside a genus too, and is then complete.
+        epithets = named.groupby(keys).transform("nunique") > 1
+        epithets |= keys.isin([key(name) for name in self.written if name.islower() or not name])
         self.texts, self.full = [], []
-        for genus, name, is_shared in zip(genera, self.written, shared, strict=True):
+        for genus, name, epithet in zip(genera, self.written, epithets, strict=True):
             whole = f"{_words(name)} ".startswith(f"{_words(genus)} ") and " " in _words(name)
             if not genus or whole or key(name or genus) in _NOTHING or key(name) == key(genus):
                 full = name
             else:
                 full = f"{genus} {name or 'sp.'}"
             self.full.append(full)
-            # A code or a common name may stand beside a genus too, and is then complete.
-            self.texts.append(full if is_shared or not name or name.islower() else name)
+            self.texts.append(full if epithet else name)
 
     def distinct(self, among: np.ndarray) -> list[str]:
         """List some of the names, each in its first spelling."""
@@ -83,7 +85,8 @@ class Names:
         """For a subspecies the key of its species, and otherwise nothing."""
         if key(self.column) in _COMMON_NAMES:
             return pd.Index([None] * len(self.texts))
-        found = (_BELOW_SPECIES.fullmatch(text) for text in self.texts)
+        texts = (t.capitalize() if t.islower() or t.isupper() else t for t in self.texts)
+        found = map(_BELOW_SPECIES.fullmatch, texts)
         return pd.Index([key(f[1]) if f and not f[0].endswith(_DOMESTIC) else None for f in found])
 
     @cached_property

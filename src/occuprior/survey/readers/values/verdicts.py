@@ -11,7 +11,7 @@ import pandas as pd
 from occuprior.errors import SurveyError, listing
 from occuprior.survey.readers.table import Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells
-from occuprior.survey.readers.values.species import Names
+from occuprior.survey.readers.values.species import SPECIES_NAMES, Names
 
 # The headings of columns, by what a cell under them says of its record.
 _SEEN = re.compile(
@@ -28,12 +28,15 @@ _REJECTS = re.compile(
     r"|discard(ed)?|misidentified|absent|absence|invalid|incorrect|wrong|notdetected)"
 )
 _CHECKED = re.compile(r".*(verif|valid|confirm|review|vetted|checked).*")
+_SECOND_OPINION = re.compile(
+    r"(manual|corrected|verified|validated|confirmed|true|final)(id|species|name|label|taxon)"
+)
 _STATUS = re.compile(r".*(status|result|verdict|decision|outcome)|observationtype")
 _VAGUE = re.compile(r"n|num|number|total|y|obs|value|ok|use")
 
 _NO = [
     "absent", "absence", "notdetected", "nondetection", "undetected", "notpresent", "notseen",
-    "none", "negative", "reject", "rejected", "incorrect", "wrong", "invalid", "falsepositive",
+    "negative", "reject", "rejected", "incorrect", "wrong", "invalid", "falsepositive",
     "fp", "misidentified", "excluded", "discarded", "blank", "unclassified",
 ]  # fmt: skip
 _YES = [
@@ -61,11 +64,17 @@ class _Answers:
 
     def __init__(self, table: Table, column: str) -> None:
         self.cells = cells = Cells(table, column)
-        words = cells.texts.map(key)
-        self.refusal = words.isin(_NO).to_numpy()[cells.codes]
-        self.no = self.refusal | (cells.counts == 0)
-        self.yes = words.isin(_YES).to_numpy()[cells.codes] | (cells.counts > 0)
-        self.open = words.isin(_OPEN).to_numpy()[cells.codes] | np.isnan(cells.counts)
+        words = None if cells.numeric else cells.texts.map(key)
+
+        def saying(some: list[str]) -> np.ndarray:
+            if words is None:
+                return np.zeros(len(table), bool)
+            return words.isin(some).to_numpy()[cells.codes]
+
+        self.refusal = saying(_NO)
+        self.no = self.refusal | saying(["none"]) | (cells.counts == 0)
+        self.yes = saying(_YES) | (cells.counts > 0)
+        self.open = saying(_OPEN) | np.isnan(cells.counts)
 
     def strict(self, cure: str) -> "_Answers":
         if (odd := ~(self.yes | self.no | self.open)).any():
@@ -100,6 +109,8 @@ def _stated_denials(table: Table, skipped: str | None) -> tuple[np.ndarray, np.n
             rejected |= answers.yes | answers.refusal
         elif any(kind.fullmatch(name) for kind in (_CHECKED, _STATUS, _VAGUE)):
             answers = _Answers(table, column)
+            if name in _CONFIRMED_NAMES:
+                answers.strict(cure)
             rejected |= answers.refusal
             if (unclear := answers.no & ~answers.refusal).any():
                 raise answers.cells.error(
@@ -115,6 +126,23 @@ def _stated_denials(table: Table, skipped: str | None) -> tuple[np.ndarray, np.n
             )
         absent |= zero
     return absent, rejected
+
+
+def _refuse_second_opinions(table: Table, species_column: str) -> None:
+    for column in table.columns:
+        if column != species_column and _SECOND_OPINION.fullmatch(key(column)):
+            answers, ours = _Answers(table, column), Cells(table, species_column)
+            theirs = answers.cells
+            same = (
+                pd.Index(ours.texts.map(key))[ours.codes]
+                == theirs.texts.map(key).to_numpy()[theirs.codes]
+            )
+            if (other := ~(same | answers.yes | answers.no | answers.open)).any():
+                raise theirs.error(
+                    other,
+                    f"is not the species in {species_column!r}. Say which column holds the right "
+                    "one with species_column=, or give detected=False.",
+                )
 
 
 def _named_denials(table: Table, detected: Any, checks: str | None) -> tuple[np.ndarray, ...]:
@@ -209,6 +237,8 @@ def judge(
     if confirmed is not None and confirmed is not False:
         checks = table.need(_CONFIRMED_NAMES, None if confirmed is True else confirmed, "confirmed")
     if detected is None:
+        if names is not None and key(names.column) in SPECIES_NAMES:
+            _refuse_second_opinions(table, names.column)
         absent, rejected = _stated_denials(table, checks)
     else:
         absent, rejected = _named_denials(table, detected, checks)
