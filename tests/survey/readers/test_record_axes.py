@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from exact import FOLDERS
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 import occuprior as op
-from exact import FOLDERS
 from occuprior.errors import DataWarning, SurveyError
 
 FIELD = Path(__file__).parents[1] / "field"
@@ -75,8 +75,15 @@ def test_an_epithet_is_read_with_its_genus():
     assert_array_equal(field(*tables, "Ursus americanus", 7).y, [[1, 0], [0, 0], [0, 0]])
     both = field(*tables, occasion=7, by_species=True)
     assert labels(both, "species") == ["Lepus americanus", "Ursus americanus"]
-    with pytest.raises(SurveyError, match="fits Lepus americanus, Ursus americanus.*species="):
+    with pytest.raises(SurveyError, match=r"fits Lepus americanus, Ursus americanus.*species="):
         field(*tables, "americanus", 7)
+
+
+def test_names_beside_a_genus():
+    names = ["Alces,alces", "Sus,Sus scrofa", "Seiurus,OVEN", "Canis,", "Unknown,unknown", ",blank"]
+    records = "\n".join(["genus,species,site,date", *(f"{name},A,2024-05-02" for name in names)])
+    survey = build(records, by_species=True)
+    assert labels(survey, "species") == ["Alces alces", "OVEN", "Sus scrofa"]
 
 
 def test_a_subspecies_counts_as_its_species():
@@ -111,7 +118,7 @@ def test_seasons_that_the_file_states():
 
 def test_a_long_gap_asks_for_seasons():
     deployments = YEARS.replace("session", "round")
-    with pytest.raises(SurveyError, match="'A' between 2021-05-15 and 2023-06-03.*season="):
+    with pytest.raises(SurveyError, match=r"'A' between 2021-05-15 and 2023-06-03.*season="):
         build(FOXES, deployments, "fox")
     for season in ("round", "year"):
         assert_array_equal(build(FOXES, deployments, "fox", season=season).y, BY_YEAR)
@@ -137,7 +144,7 @@ def test_devices_as_samples():
     assert survey.y.dims == ("site", "sample", "visit")
     assert_array_equal(survey.y, [[[0, 0], [nan, 1]], [[1, nan], [0, nan]]])
     assert survey._data.levels["height"] == "sample"
-    with pytest.raises(SurveyError, match="samples 1, 2.*column of devices"):
+    with pytest.raises(SurveyError, match=r"samples 1, 2.*column of devices"):
         build("site,date\nA,2024-05-09", PAIRS, sample="camera")
 
 
@@ -186,7 +193,7 @@ def test_a_last_day_written_as_midnight():
 
 
 def test_a_deployment_with_no_end_is_left_out():
-    with pytest.warns(DataWarning, match="row 3: the deployment was left out.*no end"):
+    with pytest.warns(DataWarning, match=r"row 3: the deployment was left out.*no end"):
         survey = build("site,date\nB,2024-05-02", STATIONS.removesuffix("2024-05-07"))
     assert_array_equal(survey.y, [[0, 0], [nan, nan]])
 

@@ -69,7 +69,7 @@ class Names:
         self.texts, self.full = [], []
         for genus, name, epithet in zip(genera, self.written, epithets, strict=True):
             whole = f"{_words(name)} ".startswith(f"{_words(genus)} ") and " " in _words(name)
-            if not genus or whole or key(name or genus) in _NOTHING or key(name) == key(genus):
+            if not genus or whole or key(name or genus) in _NOTHING:
                 full = name
             else:
                 full = f"{genus} {name or 'sp.'}"
