@@ -85,6 +85,13 @@ def test_what_is_unclear_is_asked(heading, cells, options, message):
         marked(heading, *cells, **options)
 
 
+def test_odd_scores_are_reported():
+    with pytest.warns(DataWarning, match="row 3: there is no score"):
+        assert_array_equal(marked("score", 0.1, "", threshold=0.5).y[0], [0, 1, 0])
+    with pytest.warns(DataWarning, match="percentages"):
+        marked("score", 10, 90, threshold=0.5)
+
+
 def test_verified_records():
     survey = marked("verified", 1, 0, confirmed="verified")
     assert_array_equal(survey.y[0], [1, 1, 0])

@@ -75,11 +75,12 @@ class Link:
         names = [key(placed.site_column), *SITE_NAMES, *OTHER_SITE_NAMES, *DEVICE_NAMES]
         if records.find(names) is None and (path := recordings.recording_column(records)):
             self._recording = path
+            records.options.note(f"The place of each record was read from the path in {path!r}.")
             return [(ours, path) for ours in self._named_in_paths(path)]
         column = records.need(names, self.site, "site")
         pairs = [(table.find([key(column)]) or placed.site_column, column)]
-        for names in [DEVICE_NAMES, *([[key(self.sample)]] if self.sample else [])]:
-            device, theirs = table.find(names, taken=pairs[0]), records.find(names, taken=pairs[0])
+        for usual in [DEVICE_NAMES, *([[key(self.sample)]] if self.sample else [])]:
+            device, theirs = table.find(usual, taken=pairs[0]), records.find(usual, taken=pairs[0])
             if device and theirs and (device, theirs) not in pairs:
                 pairs.append((device, theirs))
         return pairs

@@ -217,8 +217,12 @@ def _too_unsure(
         raise SurveyError(f"{span}. Give threshold= on that scale.")
     if low >= 0 and high > 1 and 0 < np.nanmax(limits) < 1:
         table.options.warn(f"{span}, but threshold= is below 1. Are they percentages?")
-    if not scored.all():
-        table.options.note(f"Records with no score in {column!r} count: {(~scored).sum():,}.")
+    # Camtrap DP and Wildlife Insights say that a person's identification has no score.
+    if not scored.all() and key(column) not in ("classificationprobability", "cvconfidence"):
+        table.options.warn(
+            f"{table.name}, {table.rows(np.flatnonzero(~scored))}: there is no score in "
+            f"{column!r}, so threshold= could not be applied and the record stands."
+        )
     return scores < limits
 
 
