@@ -170,6 +170,11 @@ def test_noon_is_local_and_loses_no_morning():
         build("site,date\nA,2024-05-01 09:00", start="12:00")
 
 
+def test_a_bare_date_does_not_say_which_night():
+    with pytest.raises(SurveyError, match="row 2: there is no time of day"):
+        build("site,date\nA,2024-05-02", start="12:00")
+
+
 def test_a_record_on_the_day_of_a_failure_counts():
     survey = field("failure_day_records.csv", "failure_day_stations.csv", "fox", 7)
     assert_array_equal(survey.y, [[0, 1, 0]])

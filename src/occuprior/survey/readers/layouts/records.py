@@ -80,14 +80,14 @@ def read_records(
         ours = _only_believed(records, ours, believed)
 
     times = link.times(rows) if len(rows) else link.legible_times(rows)
-    if length < DAY and (bare := times.last > times.first).any():
-        raise SurveyError(
-            f"{records.name}, {records.rows(rows[bare])}: there is no time of day. Add it, or use "
-            "occasions of a day or more."
-        )
     _credit_partial_days(link, rows, times)
     schedule = Schedule(placed, season, seasons, sample)
     grid = Occasions(schedule, length, start, len(ours.labels))
+    if (length < DAY or schedule.time_of_day) and (bare := times.last > times.first).any():
+        raise SurveyError(
+            f"{records.name}, {records.rows(rows[bare])}: there is no time of day. Add it, or use "
+            "occasions of a day or more, with no time of day in start=."
+        )
     inside, row, moments = _locate(link, schedule, rows, times)
     since = moments - grid.origin[row]
     if (early := inside & (since < 0)).any():
