@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,16 @@ LEVELS = ("species", "site", "season", "sample", "visit")
 PLURALS = {axis: f"{axis.removesuffix('s')}s" for axis in AXES}
 
 type Axes = Mapping[str, pd.Index]
+
+
+class Key(NamedTuple):
+    """The labels of an axis, and a position among them for each row, column or cell."""
+
+    codes: np.ndarray
+    labels: pd.Index
+
+    def take(self, rows: Any) -> "Key":
+        return Key(self.codes[rows], self.labels)
 
 
 def dims_of(level: str, axes: Collection[str]) -> tuple[str, ...]:

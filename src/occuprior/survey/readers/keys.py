@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError, listing
+from occuprior.survey.axes import Key
 from occuprior.survey.limits import MAX_VISITS
 from occuprior.survey.readers.table import Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells, cell_text
@@ -19,16 +20,6 @@ SAMPLE_NAMES = ["sample", "sampleid", "sampleno", "samplenumber"]
 #: Occupancy cannot be taken as closed across a longer gap between visits.
 LONGEST_GAP = 183 * DAY
 _SHORTEST_BREAK = 90 * DAY  # between seasons that the file states
-
-
-class Key(NamedTuple):
-    """The labels of an axis, and a position among them for each row, column or cell."""
-
-    codes: np.ndarray
-    labels: pd.Index
-
-    def take(self, rows: Any) -> "Key":
-        return Key(self.codes[rows], self.labels)
 
 
 def numbered(count: int) -> pd.Index:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError, listing, suggest
+from occuprior.survey.axes import Key
 from occuprior.survey.levels import alphabetical
-from occuprior.survey.readers.keys import Key
 from occuprior.survey.readers.table import Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells
 
