@@ -23,6 +23,9 @@ _READING = {
         "site": ("COLUMN", "the column of site IDs, or 'none'"),
         "detections": ("COLUMN...", "the detection columns, or their stem"),
         "missing": ("CODE...", "further codes for a missing value"),
+        "blank": ("MEANING", "of an empty cell: 'not detected' or 'not surveyed'"),
+        "marks": ("MARK=VALUE...", "what other marks mean, as in ja=1 nein=0"),
+        "trials": ("COLUMN", "if detections are totals, the number of visits or their column"),
         "factors": ("COLUMN...", "covariates that are categories, whatever they look like"),
         "encoding": ("NAME", "such as cp1250"),
         "decimal": ("MARK", "'.' or ','"),
@@ -39,7 +42,7 @@ _READING = {
     },
     "a row per visit": {
         "visit": ("COLUMN", "the column that names or dates the visit"),
-        "detected": ("COLUMN", "the column of detections"),
+        "detected": ("COLUMN...", "the column of detections, or one for each species"),
         "species": ("NAME...", "the species to keep; camera records can pool several"),
         "species_column": ("COLUMN", "the column that names the species"),
     },
@@ -54,20 +57,26 @@ _READING = {
     "cameras and recorders": {
         "deployments": ("TABLE...", "when each device was running"),
         "occasion": ("LENGTH", "the length of an occasion, such as 7D or 12h"),
-        "start": ("WHEN", "where occasion 1 begins: 'site', 'survey' or a date"),
+        "start": ("WHEN", "where occasion 1 begins: 'site', 'survey', a date or a time of day"),
         "timezone": ("ZONE", "the zone of times that give none"),
         "time": ("COLUMN", "the column of the records' times"),
         "setup": ("COLUMN", "the column of set-up times"),
         "retrieval": ("COLUMN", "the column of retrieval times"),
+        "threshold": ("SCORE...", "the lowest confidence that counts, or SPECIES=SCORE for each"),
+        "confidence": ("COLUMN", "the column of a classifier's scores, or 'none'"),
+        "offset": ("COLUMN", "the column of seconds into each recording"),
     },
     "MARK .inp files": {
         "groups": ("NAME...", "the names of the groups, or their number"),
         "covariates": ("NAME...", "the names of the covariates"),
     },
 }
-_OPTIONS = [*(name for group in _READING.values() for name in group), "dayfirst"]
+_SWITCHES = {"dayfirst": "02/04 is 2 April", "totals": "a row that sums the others is no site"}
+_OPTIONS = [*(name for group in _READING.values() for name in group), *_SWITCHES]
 _TABLES = (*(name for name in _OPTIONS if name.endswith("_covariates")), "effort", "deployments")
-_ONE_OR_MORE = ("detections", "species", "groups", "confirmed", "by_species")
+_ONE_OR_MORE = ("detections", "detected", "species", "groups", "confirmed", "by_species")
+_MAY_BE_NONE = ("header", "site", "season", "sample", "detected", "confidence", "by_species")
+_MAY_BE_A_COUNT = ("header", "groups", "by_species", "confirmed", "trials")
 _CHOICES = {"season": "seasons", "sample": "samples", "species": "species"}
 # Key and prior may both hold "=", so the prior is found from the right.
 _PRIOR = re.compile(r"(.+?)=\s*([\w.]+\s*(?:\([^()]*\))?)\s*")
@@ -133,7 +142,8 @@ def _parser() -> argparse.ArgumentParser:
             many: dict[str, Any] = {"nargs": "+", "action": "extend"} if "..." in takes else {}
             add(_flag(name), metavar=takes.removesuffix("..."), help=text, **many)
         if number == 0:
-            add("--dayfirst", action=argparse.BooleanOptionalAction, help="02/04 is 2 April")
+            for name, text in _SWITCHES.items():
+                add(_flag(name), action=argparse.BooleanOptionalAction, help=text)
 
     explore = commands.add_parser(
         "explore",
@@ -177,21 +187,35 @@ def _table(name: str, words: list[str]) -> Any:
     return words[0] if len(words) == 1 else tuple(words)
 
 
+def _numbers_by_name(name: str, words: list[str]) -> float | dict[str, float]:
+    """Read NAME=NUMBER pairs, or one number for all."""
+    pairs = [word.rpartition("=") for word in words]
+    try:
+        numbers = {label: float(number) for label, _, number in pairs}
+    except ValueError:
+        numbers = {}
+    if len(numbers) < len(words) or ("" in numbers and len(words) > 1):
+        raise OccupriorError(f"{_flag(name)} takes NAME=NUMBER once for each, not {listing(words)}.")
+    return numbers.get("", numbers)
+
+
 def _reading(arguments: argparse.Namespace) -> dict[str, Any]:
     """Turn words into the options of read_survey."""
     options = {n: value for n in _OPTIONS if (value := getattr(arguments, n)) is not None}
     for name, value in options.items():
         if name in _TABLES:
             value = _table(name, value)
+        elif name in ("marks", "threshold"):
+            value = _numbers_by_name(name, value)
         elif name in ("season", "sample", "seasons") and all(word.isdecimal() for word in value):
             value = list(map(int, value))
         elif name in (*_ONE_OR_MORE, "season", "sample") and len(value) == 1:
             [value] = value
-        if name in ("header", "site", "season", "sample") and value == "none":
+        if name in _MAY_BE_NONE and value == "none":
             value = False
         elif name == "by_species" and value == "all":
             value = True
-        elif name in ("header", "groups", "by_species") and str(value).isdecimal():
+        elif name in _MAY_BE_A_COUNT and str(value).isdecimal():
             value = int(value)
         elif name == "occasion" and re.fullmatch(r"\d+\.?\d*", value):
             value = float(value)
@@ -211,7 +235,7 @@ def _reading(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _inputs(arguments: argparse.Namespace) -> Iterator[Path]:
     tables = (word for name in _TABLES for word in getattr(arguments, name) or ())
-    for word in (arguments.file, *tables):
+    for word in (arguments.file, *tables, arguments.trials or ""):
         yield from (Path(text).expanduser() for text in (word, word.partition("=")[2]))
 
 

@@ -1,5 +1,6 @@
 """An uploaded file, and the reader's options as typed on the page."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from io import BytesIO
@@ -32,6 +33,20 @@ def _groups(text: str) -> Any:
     return _literal(text) if text.isdecimal() else _items(text)
 
 
+def _marks(text: str) -> dict[str, Any]:
+    pairs = (item.rpartition("=") for item in _items(text))
+    return {mark: _literal(value.strip()) for mark, _, value in pairs}
+
+
+def _seasons(text: str) -> Any:
+    items = list(map(_literal, _items(text)))
+    return items[0] if len(items) == 1 else items
+
+
+def _score(text: str) -> Any:
+    return float(text) if re.fullmatch(r"\d*\.?\d+", text) else text
+
+
 # No option that takes a path is here, so that the page cannot open files on this computer.
 OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "sheet": ("the sheet's name", str),
@@ -42,17 +57,18 @@ OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "detected": ("the column of detections", str),
     "species": ("the species to keep", str),
     "species_column": ("the column of species", str),
-    "season": (
-        "the column of seasons, or False to pool them",
-        lambda text: text != "False" and text,
-    ),
+    "season": ("their column, the visits in each with commas, or False to pool", _seasons),
     "only_season": ("the season to keep, if there are several", str),
     "unlisted": ("a species with no row: not detected, or not surveyed", str),
     "occasion": ("the length of an occasion, as 7D", str),
+    "threshold": ("the lowest confidence that counts", _score),
     "timezone": ("such as Europe/Zurich", str),
     "groups": ("MARK: their number, or names", _groups),
     "covariates": ("MARK: names, with commas", _items),
     "missing": ("codes for a gap, with commas", _items),
+    "blank": ("an empty cell: not detected, or not surveyed", str),
+    "marks": ("what marks mean, as ja=1, nein=0", _marks),
+    "totals": ("True to leave out a row of sums, False to keep it", _literal),
     "factors": ("columns to keep as text", _items),
     "decimal": (". or ,", str),
     "dayfirst": ("True or False", _literal),

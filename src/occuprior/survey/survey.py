@@ -68,7 +68,7 @@ class Survey(Displayed):
     def from_long(frame: Any, **options: Any) -> Survey:
         """Read a table with a row per visit.
 
-        A column with one value at each site becomes a site covariate, any other a visit covariate.
+        Any other column is a covariate of the coarsest level at which it has one value.
 
         Parameters
         ----------
@@ -77,6 +77,8 @@ class Survey(Displayed):
             The columns, where their names are unusual. Dated visits are numbered within each site.
         species, species_column : str, optional
             The species to keep, and the column that names it.
+        unlisted : "not detected" or "not surveyed", optional
+            What it means that a species has no row on a visit.
         **options
             Those of `read_survey`.
 
@@ -102,7 +104,9 @@ class Survey(Displayed):
         Parameters
         ----------
         y : array or DataFrame
-            By site and visit: 1 detected, 0 not detected, NaN not surveyed.
+            By site and visit: 1 detected, 0 not detected, NaN not surveyed. Name any further axes,
+            in the order (species, site, season, sample, visit), with ``by_species=``, ``season=``
+            and ``sample=``: each is True, or its labels.
         site_covariates : DataFrame or dict, optional
             A row per site.
         visit_covariates : dict, optional
@@ -137,10 +141,15 @@ class Survey(Displayed):
         occasion : str or float
             The length of an occasion, as "7D", "12h" or days.
         start : str, optional
-            Where occasion 1 begins: each "site"'s first set-up, the "survey"'s, or a date.
+            Where occasion 1 begins: each "site"'s first set-up, the "survey"'s, or a date. Add
+            or give a time of day, as "12:00", to keep nights whole.
+        threshold : float or dict, optional
+            The lowest score of a classifier that counts, for all species or for each.
+        detected, confidence : str or False, optional
+            The columns that reject records and that hold scores, or False for none.
         timezone : str, optional
             The zone of those times that give none.
-        site, time, species_column, setup, retrieval : str, optional
+        site, time, offset, species_column, setup, retrieval : str, optional
             The columns, where their names are unusual.
         **options
             Those of `read_survey`.
@@ -462,7 +471,7 @@ class Survey(Displayed):
 
 
 def read_survey(source: Any, **options: Any) -> Survey:
-    """Read a survey from a table, a MARK or PRESENCE file, or a Camtrap DP package.
+    """Read a survey from a table, a MARK or PRESENCE file, or a package of camera data.
 
     What could be read in two ways is an error that names the option which settles it.
 
@@ -470,17 +479,28 @@ def read_survey(source: Any, **options: Any) -> Survey:
     ----------
     source
         A path, an open file or a DataFrame: CSV, TSV, Excel, ``.inp``, ``.pao``, or a Camtrap DP
-        folder, ``datapackage.json`` or zip file.
+        or Wildlife Insights folder or zip file.
     sheet, header
         The sheet, by name or position from 0; the header's row number from 1, or False for none.
     site, detections
         The column of IDs (False for none); the detection columns, as their stem or a list.
+    season, seasons
+        The column of seasons, "year", the number of visits in each, or False to pool them; and
+        their names in order. "first", "last" or True finds them in the headings.
+    sample, by_species
+        The samples within a site, given like `season`; True, or the species to keep apart.
+    confirmed
+        The column or columns of verified detections, or the code that marks them.
+    trials
+        If the detections are totals: the number of visits, or its column or table.
+    season_covariates, sample_covariates, species_covariates
+        Further tables, joined by ID, or a list of this table's columns.
     site_covariates, visit_covariates, effort
         Further tables: files, sheets of the same workbook, ``(file, sheet)`` or frames.
         `visit_covariates` is one table of ``name.1``, ``name.2``, …, or a dict of tables by name.
-    visit, detected, species, species_column
+    visit, detected, species, species_column, unlisted
         For a row per visit: see `Survey.from_long`.
-    deployments, species, occasion
+    deployments, species, occasion, threshold
         For camera and recorder data: see `Survey.from_records`.
     groups, covariates
         For ``.inp``: the number or names of the groups, and the names of the covariates.
@@ -488,6 +508,9 @@ def read_survey(source: Any, **options: Any) -> Survey:
         How text, numbers and dates are written, where the file does not show it.
     missing, factors
         Further codes for a missing value; covariates that are categories whatever they look like.
+    blank, marks, totals
+        Whether an empty cell is "not detected" or "not surveyed"; what other marks mean, as
+        ``{"ja": 1, "nein": 0}``; whether a row that sums others is a total.
 
     Returns
     -------

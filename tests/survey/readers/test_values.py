@@ -60,7 +60,7 @@ def test_stated_gaps_stay_visits_not_made(read):
 
 def test_marks_in_another_language():
     with pytest.raises(SurveyError, match=r"'ja', 'nein' are not known.*marks="):
-        op.read_survey(FIELD / "ja_nein.csv", detections="B")
+        op.read_survey(FIELD / "ja_nein.csv")
     survey = op.read_survey(FIELD / "ja_nein.csv", marks={"Ja": 1, "nein": 0})
     assert_array_equal(survey.y, [[1, 0, 1], [0, 0, 0]])
 

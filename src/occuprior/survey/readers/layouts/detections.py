@@ -90,6 +90,9 @@ def choose_detections(table: Table, columns: list[str], given: Any) -> Group | s
         return _given(table, columns, given)
     found = candidates(table, columns)
     if not found:
+        for group in group_columns(columns).values():
+            if len(group.members) > 1 and (advice := Cells(table, group.columns).marks_advice()):
+                raise SurveyError(f"{table.name}: are {group} the detections? {advice}")
         raise SurveyError(
             f"{table.name}: no columns look like detections. Name them y.1, y.2, … or list them in "
             "detections=. For a row per visit give visit= and detected=; for camera or recorder "

@@ -47,8 +47,11 @@ def with_plain_years(table: Table) -> Table:
             words = re.findall(r"[^\W\d_]+", re.sub(r"\(.*\)", "", label))
             if len(re.findall(r"\d+", label)) > 1:
                 names[column] = " ".join([year[0], *words]) + column.removeprefix(label)
+    if not names:
+        return table
     over = {names.get(column, column): label for column, label in table.over.items()}
-    return replace(table, frame=table.frame.rename(columns=names), over=over) if names else table
+    repeated = frozenset(names.get(column, column) for column in table.repeated)
+    return replace(table, frame=table.frame.rename(columns=names), over=over, repeated=repeated)
 
 
 def seasons_above(table: Table, columns: list[str]) -> Group | None:
