@@ -43,9 +43,9 @@ def test_help_imports_nothing_heavy(words):
 def test_a_hostile_file_gives_a_page_and_plain_warnings(capsys):
     name, page = "<script>[red]\x1b[2J$a$.csv", "[bold]\x1b[1m.html"
     Path(name).write_text(WIDE + "\x1b]0;[/x]\x07D,,1,0\nE,3,1,0\n")
-    assert (
-        cli.main(["report", name, "--occupancy", "~ forest", "-o", page, "--no-sensitivity"]) == 0
-    )
+    # So many control characters make a file look binary, unless its encoding is given.
+    options = ["--occupancy", "~ forest", "--encoding", "utf-8", "--no-sensitivity"]
+    assert cli.main(["report", name, "-o", page, *options]) == 0
     out, err = capsys.readouterr()
     assert out == "Wrote [bold]\\x1b[1m.html\n"
     assert all(line.startswith("warning: ") and line.isprintable() for line in err.splitlines())
@@ -177,3 +177,24 @@ def test_one_season_of_several(tmp_path, capsys):
     assert "--only-season: 2020, 2021, 2022" in capsys.readouterr().err
     assert cli.main([*words, "--only-season", "2020", "--pool-visits", "2"]) == 0
     assert "120 visits at 60 sites" in page.read_text()
+
+
+def test_marks_blanks_and_totals(asked):
+    Path("marks.csv").write_text("site,y.1,y.2\nA,ja,\nB,,ja\nC,ja,ja\n")
+    model = asked("marks.csv --marks ja=1 --blank 'not detected' --no-totals")[0]
+    assert model.survey.y.values.tolist() == [[1, 0], [0, 1], [1, 1]]
+    Path("totals.csv").write_text("site,y\nA,2\nB,0\n")
+    assert asked("totals.csv --detections y --trials 3")[0].survey.y.shape == (2, 3)
+
+
+@pytest.mark.parametrize(("words", "found"), [("0.6", 1), ("owl=0.4", 2), ("0.4 owl=0.5", None)])
+def test_thresholds(asked, words, found):
+    Path("units.csv").write_text("site,start,end\nA,2024-05-01,2024-05-03\n")
+    Path("calls.csv").write_text(
+        "site,species,date,confidence\nA,owl,2024-05-01,0.9\nA,owl,2024-05-02,0.5\n"
+    )
+    command = f"calls.csv --deployments units.csv --species owl --occasion 1 --threshold {words}"
+    if found:
+        assert asked(command)[0].survey.y.sum() == found
+    else:
+        assert cli.main(["report", *command.split()]) == 1

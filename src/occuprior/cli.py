@@ -42,7 +42,7 @@ _READING = {
     },
     "a row per visit": {
         "visit": ("COLUMN", "the column that names or dates the visit"),
-        "detected": ("COLUMN...", "the column of detections, or one for each species"),
+        "detected": ("COLUMN", "the column of detections"),
         "species": ("NAME...", "the species to keep; camera records can pool several"),
         "species_column": ("COLUMN", "the column that names the species"),
     },
@@ -74,7 +74,7 @@ _READING = {
 _SWITCHES = {"dayfirst": "02/04 is 2 April", "totals": "a row that sums the others is no site"}
 _OPTIONS = [*(name for group in _READING.values() for name in group), *_SWITCHES]
 _TABLES = (*(name for name in _OPTIONS if name.endswith("_covariates")), "effort", "deployments")
-_ONE_OR_MORE = ("detections", "detected", "species", "groups", "confirmed", "by_species")
+_ONE_OR_MORE = ("detections", "species", "groups", "confirmed", "by_species")
 _MAY_BE_NONE = ("header", "site", "season", "sample", "detected", "confidence", "by_species")
 _MAY_BE_A_COUNT = ("header", "groups", "by_species", "confirmed", "trials")
 _CHOICES = {"season": "seasons", "sample": "samples", "species": "species"}
@@ -195,7 +195,9 @@ def _numbers_by_name(name: str, words: list[str]) -> float | dict[str, float]:
     except ValueError:
         numbers = {}
     if len(numbers) < len(words) or ("" in numbers and len(words) > 1):
-        raise OccupriorError(f"{_flag(name)} takes NAME=NUMBER once for each, not {listing(words)}.")
+        raise OccupriorError(
+            f"{_flag(name)} takes NAME=NUMBER once for each, not {listing(words)}."
+        )
     return numbers.get("", numbers)
 
 

@@ -47,6 +47,17 @@ def test_the_python_repeats_an_upload_whatever_its_name(tmp_path, monkeypatch):
     assert not plt.get_fignums()
 
 
+def test_the_python_repeats_one_season_of_an_upload(tmp_path, monkeypatch):
+    content = b"site,y1,y2,y3\nA,ja,nein,ja\nB,nein,nein,ja\n"
+    monkeypatch.chdir(tmp_path)
+    Path("a.csv").write_bytes(content)
+    typed = {"season": "2, 1", "marks": "ja=1, nein=0"}
+    assert "only_season=: 1, 2" in screens.uploaded("a.csv", content, typed).error
+    data = screens.uploaded("a.csv", content, typed | {"only_season": "1"})
+    assert data.survey.y.values.tolist() == [[1, 0], [0, 0]]
+    assert eval(data.code, {"op": op}).equals(data.survey)
+
+
 def test_the_python_repeats_a_comparison_and_names_stay_text():
     screen = comparison(("<b>'$\\x$", "b"), prior="jeffreys", null="point", shared="uniform")
     assert repeat(screen)["result"].shared_prior == op.priors.Beta(1, 1)

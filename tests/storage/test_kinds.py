@@ -64,9 +64,10 @@ def test_each_kind_comes_back_whole(results, kind, tmp_path):
     assert_same(op.load(tmp_path / "saved.nc"), results[kind])
 
 
-def test_every_kind_of_the_first_release_still_works():
-    """The file is `one_of_each()` as 0.1.0 saved it. Never write it again."""
-    saved = op.load(Path(__file__).with_name("format_1_studies.nc"))
+@pytest.mark.parametrize("number", [1, 2])
+def test_every_kind_of_each_format_still_works(number):
+    """The files are `one_of_each()` as their format first saved it. Never write them again."""
+    saved = op.load(Path(__file__).with_name(f"format_{number}_studies.nc"))
     assert len(saved) == 10
     for kind, result in saved.items():
         assert type(result).__name__ == kind

@@ -91,3 +91,32 @@ def test_format_1_still_loads():
     psi = 1 / (1 + np.exp(-a - b * (0.5 - x.mean()) / x.std()))
     assert back.predict({"x": 0.5})["mean"].item() == pytest.approx(psi.mean())
     assert repr(back.model.priors["occupancy.x"]) == "laplace(0, 1) [A pilot]"
+
+
+def survey_with_every_axis():
+    y = (np.arange(2 * 3 * 2 * 2 * 2).reshape(2, 3, 2, 2, 2) % 3 == 0).astype(float)
+    return op.Survey.from_arrays(
+        y,
+        {"forest": [0.1, 0.5, 0.9]},
+        {"wind": np.arange(24.0).reshape(y.shape[1:])},
+        by_species=["newt", "toad"],
+        season=[2020, 2022],
+        sample=True,
+        confirmed=y * [1, 0],
+        season_covariates={"rain": np.arange(6.0).reshape(3, 2)},
+        sample_covariates={"litres": np.arange(12.0).reshape(3, 2, 2)},
+        species_covariates={"mass": [3.0, 40.0]},
+    )
+
+
+def test_format_2_still_loads():
+    """Never write the file again."""
+    saved = load(HERE / "format_2.nc")
+    assert saved["survey"].equals(survey_with_every_axis())
+    assert list(saved["survey"].seasons) == [2020, 2021, 2022]
+    back = saved["fit"]
+    x = back.model.survey.site_covariates["x"]
+    a, b = back.idata["posterior"]["occupancy_coef"].values.reshape(-1, 2).T
+    psi = 1 / (1 + np.exp(-a - b * (0.5 - x.mean()) / x.std()))
+    assert back.predict({"x": 0.5})["mean"].item() == pytest.approx(psi.mean())
+    assert repr(back.model.priors["occupancy.x"]) == "laplace(0, 1) [A pilot]"

@@ -126,9 +126,12 @@ def uploaded(name: str, content: bytes | None, typed: Mapping[str, str]) -> Data
     data = Data()
     with data.watching():
         options = read_options(typed)
-        survey = read_upload(name, content, options)
+        season = options.pop("only_season", None)
+        survey = read_upload(name, content, options, season)
         _check_size(len(survey.sites), len(survey.visits))
         data.survey, data.code = survey, _call(read_survey, name, **options)
+        if season is not None:
+            data.code += f".subset(seasons={season!r})"
     return data
 
 

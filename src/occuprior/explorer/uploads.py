@@ -83,7 +83,9 @@ def read_options(typed: Mapping[str, str]) -> dict[str, Any]:
     return {name: OPTIONS[name][1](text) for name, text in texts.items() if text}
 
 
-def read_upload(name: str, data: bytes | None, options: Mapping[str, Any]) -> Survey:
+def read_upload(
+    name: str, data: bytes | None, options: Mapping[str, Any], season: str | None
+) -> Survey:
     """Read a file from memory. `data` is None if the browser found it too large to send."""
     if data is None or len(data) > MOST_BYTES:
         raise SurveyError(
@@ -97,9 +99,9 @@ def read_upload(name: str, data: bytes | None, options: Mapping[str, Any]) -> Su
             )
     file = BytesIO(data)
     file.name = name
-    survey = read_survey(file, **{k: v for k, v in options.items() if k != "only_season"})
-    if "only_season" in options:
-        return survey.subset(seasons=options["only_season"])
+    survey = read_survey(file, **options)
+    if season is not None:
+        return survey.subset(seasons=season)
     if survey.seasons is not None and len(survey.seasons) > 1:
         raise SurveyError(
             f"{name} has several seasons. Give only_season=: {listing(survey.seasons, 30)}."

@@ -22,13 +22,21 @@ class Check(NamedTuple):
     too_high: str  # what is wrong if the survey's is above its replicates'
     too_low: str | None = None  # None for a one-sided check
     needs_three_visits: bool = False
+    needs_order: bool = False  # of the visits, which totals do not have
 
 
 def serial_check(statistic: str) -> Check:
     """Return the two-sided check of detections on successive visits."""
     runs = "detections come in runs; pool the visits"
     alternation = "a detection makes the next one less likely"
-    return Check("serial correlation", statistic, runs, alternation, needs_three_visits=True)
+    return Check(
+        "serial correlation",
+        statistic,
+        runs,
+        alternation,
+        needs_three_visits=True,
+        needs_order=True,
+    )
 
 
 class Residuals(NamedTuple):

@@ -42,6 +42,14 @@ def test_the_order_shows_no_trend_and_cannot_be_modelled():
         op.OccupancyModel(survey, detection="~ visit")
 
 
+def test_checks_of_the_order_do_not_pass_by_construction():
+    totals = op.simulate(60, 4, 0.6, 0.5, seed=1).y.sum("visit").to_numpy()
+    checks = op.OccupancyModel(op.Survey.from_arrays(totals, trials=4)).fit(1, draws=250).check()
+    blind = checks[checks["diagnosis"].str.contains("only totals")]
+    assert list(blind.index) == ["Freeman-Tukey by visit", "serial correlation"]
+    assert blind["p_value"].isna().all()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

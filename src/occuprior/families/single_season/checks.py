@@ -58,7 +58,12 @@ class SingleSeasonChecks(Checks):
     checks = (
         Check("MacKenzie-Bailey", "log χ²", "some histories are too common or too rare"),
         Check("Freeman-Tukey by site", "distance", "p differs among sites more than modelled"),
-        Check("Freeman-Tukey by visit", "distance", "p differs among visits more than modelled"),
+        Check(
+            "Freeman-Tukey by visit",
+            "distance",
+            "p differs among visits more than modelled",
+            needs_order=True,
+        ),
         serial_check("correlation"),
     )
 

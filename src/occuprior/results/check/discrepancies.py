@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ALARM = 0.05
 _REMOVAL = "cannot tell: visits stop at the first detection"
+_TOTALS = "cannot tell: the survey has only totals"
 
 
 def _discrepancies(draws: Draws, checks: Checks, count: int | None, seed: int) -> pd.DataFrame:
@@ -41,13 +42,15 @@ def _discrepancies(draws: Draws, checks: Checks, count: int | None, seed: int) -
     return pd.DataFrame(found.reshape(count, -1), columns=columns).rename_axis("draw")
 
 
-def _obstacle(check: Check, data: ModelData) -> str | None:
+def _obstacle(check: Check, data: ModelData, ordered: bool) -> str | None:
     """Say why the data cannot inform a check."""
     lengths, hits = np.bincount(data.visit_site), np.flatnonzero(data.y)
     if not len(hits):
         return "cannot tell: the species was never detected"
     if lengths.max() == 1:
         return "cannot tell: each site has one visit"
+    if check.needs_order and not ordered:
+        return _TOTALS
     # In a removal design the gaps follow from the detections, and no replicate can copy that.
     last = np.cumsum(lengths)[data.visit_site[hits]] - 1
     if len(hits) >= 5 and (hits == last).all() and np.ptp(lengths[data.visit_site[hits]]):
@@ -57,18 +60,18 @@ def _obstacle(check: Check, data: ModelData) -> str | None:
     return None
 
 
-def _verdict(check: Check, found: pd.DataFrame, data: ModelData) -> dict[str, Any]:
+def _verdict(check: Check, found: pd.DataFrame, obstacle: str | None) -> dict[str, Any]:
     observed, replicated = found[check.name].to_numpy().T
     tie = np.isclose(observed, replicated, rtol=1e-9, atol=1e-12)
     above, below = (tie | (replicated > observed)).mean(), (tie | (replicated < observed)).mean()
     p_value, fault = above, check.too_high
     if check.too_low:
         p_value, fault = min(1, 2 * above, 2 * below), fault if above < below else check.too_low
-    diagnosis = _obstacle(check, data) or (f"fails: {fault}" if p_value < ALARM else "passes")
+    diagnosis = obstacle or (f"fails: {fault}" if p_value < ALARM else "passes")
     return {
         "observed": np.median(observed),
         "replicated": np.median(replicated),
-        "p_value": np.nan if diagnosis == _REMOVAL else float(p_value),
+        "p_value": np.nan if obstacle in (_REMOVAL, _TOTALS) else float(p_value),
         "diagnosis": diagnosis,
     }
 
@@ -79,7 +82,11 @@ def _run(posterior: Posterior, draws: Any, seed: Any) -> tuple[Checks, pd.DataFr
     found = posterior.remember(
         ("check", key), lambda: _discrepancies(posterior.draws, checks, *key)
     )
-    rows = {check.name: _verdict(check, found, model.data) for check in checks.checks}
+    ordered = "visit" not in model.survey.unreadable
+    rows = {
+        check.name: _verdict(check, found, _obstacle(check, model.data, ordered))
+        for check in checks.checks
+    }
     return checks, found, pd.DataFrame.from_dict(rows, orient="index").rename_axis("check")
 
 

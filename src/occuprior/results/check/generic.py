@@ -56,7 +56,12 @@ class SimulatedChecks(Checks):
             "fewer sites have a detection than modelled",
         ),
         Check("spread by site", "dispersion", "detection differs among sites more than modelled"),
-        Check("spread by visit", "dispersion", "detection differs among visits more than modelled"),
+        Check(
+            "spread by visit",
+            "dispersion",
+            "detection differs among visits more than modelled",
+            needs_order=True,
+        ),
         serial_check("share in a row"),
     )
 
