@@ -29,8 +29,12 @@ def positions(labels: pd.Index, chosen: Any, what: str) -> np.ndarray:
     if values.dtype == bool:
         if len(values) != len(labels):
             raise SurveyError(f"The mask has {len(values):,} values for {len(labels):,} {what}s.")
-        if isinstance(chosen, pd.Series) and names.isin(chosen.index).all():
-            values = chosen.loc[names]
+        if isinstance(chosen, pd.Series) and not chosen.index.equals(pd.RangeIndex(len(chosen))):
+            theirs = chosen.index.to_flat_index().map(str)
+            if (known := names.isin(theirs)).all():
+                values = values[theirs.get_indexer(names)]
+            elif known.any() and chosen.index.dtype.kind not in "iu":
+                raise SurveyError(f"The mask has no value for the {what} {listing(names[~known])}.")
         positions = np.flatnonzero(values)
     else:
         positions = names.get_indexer(values.astype(str))
@@ -99,7 +103,7 @@ def pool_visits(survey: SurveyData, size: int) -> SurveyData:
     columns, unreadable = {}, dict(survey.unreadable)
     for name, column in table[made].items():
         groups = column.groupby(pools[made])
-        if name in _ADDED_UP and column.dtype.kind == "f":
+        if str(name).lower() in _ADDED_UP and column.dtype.kind == "f":
             pooled = groups.sum().where(groups.count() == groups.size())
         elif column.dtype.kind in "fM":
             pooled = groups.mean()

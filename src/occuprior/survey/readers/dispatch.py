@@ -1,6 +1,7 @@
 """Open a source, choose the reader for its layout, and pass each option to its place."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from occuprior.survey.readers.layouts.wide import read_matrix, read_wide
 from occuprior.survey.readers.sources import camtrap
 from occuprior.survey.readers.sources.files import File, is_file, load
 from occuprior.survey.readers.table import Options, Table, key
+from occuprior.survey.readers.values.cells import Cells
 
 _FORMAT_OPTIONS = [option.name for option in fields(Options) if option.init]
 _JOINED = (*(f"{level}_covariates" for level in LEVELS), "effort")
@@ -116,6 +118,7 @@ def read(
     survey = draft.finish(**joined, book=book)
     if not pooled and "season" not in survey.axes:
         _refuse_long_gaps(survey, inputs[0].name)
+        _refuse_unread_years(survey, draft.table)
     return (
         replace(survey, rows=_accounts(draft, inputs[0])) if layout is not read_matrix else survey
     )
@@ -136,7 +139,9 @@ def _is_counts(value: Any) -> bool:
 
 def _refuse_long_gaps(survey: SurveyData, name: str) -> None:
     """Refuse to take visits as one closed season if their dates lie far apart."""
-    dated = survey.tables["visit"].select_dtypes("datetime")
+    levels = [level for level in ("sample", "visit") if level in survey.tables]
+    names = [c for level in levels for c in survey.tables[level].select_dtypes("datetime")]
+    dated = survey.table("visit", names)
     # Other dates, such as that of the last edit, say nothing about when a site was visited.
     for column, dates in (dated[[c for c in dated if key(c) in DATE_NAMES] or list(dated)]).items():
         dates = np.where(survey.made.ravel(), dates.to_numpy(), np.datetime64("NaT", "s"))
@@ -149,6 +154,18 @@ def _refuse_long_gaps(survey: SurveyData, name: str) -> None:
                 f"({column!r}), so its occupancy may have changed. Say which visits belong "
                 "together with season=, such as a column, 'year' or the visits in each, as in "
                 "[3, 3]; or pool them with season=False."
+            )
+
+
+def _refuse_unread_years(survey: SurveyData, table: Table) -> None:
+    """Dates that are no covariate escape the check of gaps, but may still show several years."""
+    for name in (name for name in survey.unreadable if key(name) in DATE_NAMES):
+        columns = [c for c in table.columns if re.fullmatch(rf"{key(name)}\d*", key(c))]
+        texts = Cells(table, columns).texts if columns else pd.Series(dtype="str")
+        if texts.str.extract(r"\b((?:19|20)\d\d)\b")[0].nunique() > 1:
+            raise SurveyError(
+                f"{survey.unreadable[name]} The dates span several years, so they decide whether "
+                "this is one season. Or say so with season=, a column or False."
             )
 
 
@@ -178,7 +195,8 @@ def _layout(table: Table, given: dict[str, Any]) -> Callable[..., Draft]:
             "give visit= and detected=."
         )
     by_date = "by_species" in given and not said and table.find([*VISIT_NAMES, *DATE_NAMES])
-    if given.keys() & {"visit", "detected", "unlisted"} or by_date:
+    listed = said == {"unlisted"} and (looks_long(table) or not candidates(table, table.columns))
+    if said & {"visit", "detected"} or listed or by_date:
         return read_long
     if "detections" not in given and looks_long(table):
         site = table.find(["site"], given.get("site") or None)

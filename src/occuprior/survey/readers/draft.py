@@ -18,8 +18,9 @@ from occuprior.survey.readers.sources.files import File, load
 from occuprior.survey.readers.table import Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.covariates import read_covariate
+from occuprior.survey.readers.values.dates import DATE
 from occuprior.survey.readers.values.sites import Sites, align, find_sites
-from occuprior.survey.readers.values.visits import Group, groups_like
+from occuprior.survey.readers.values.visits import Group, groups_like, is_year
 
 # Numbered names of this kind are different variables, not one variable on different visits.
 _NUMBERED_VARIABLES = re.compile(r"x|z|bio|bioclim|pca?|axis|cov|var|band|column|unnamed")
@@ -59,6 +60,8 @@ class Draft:
         Of the rows of the source's main table; by default all of `table` were used.
     ordered : bool
         False if the source has only totals, so that nothing can be known about a single visit.
+    aligned : bool
+        False if visits were numbered within each site, so that a number means no common time.
     """
 
     table: Table
@@ -76,6 +79,7 @@ class Draft:
     unreadable: dict[str, str] = field(default_factory=dict)
     tally: Tally | None = None
     ordered: bool = True
+    aligned: bool = True
 
     @property
     def visit_key(self) -> Key:
@@ -150,6 +154,19 @@ class Draft:
             self.sites = theirs
         return [column for column in table.columns if column not in theirs.columns], rows
 
+    def _other_times(self, columns: list[str], groups: list[Group]) -> bool:
+        """Say whether headings that match no visits hold dates or years, and so are not theirs."""
+
+        def dates(labels: list[Any]) -> bool:
+            return all(re.fullmatch(DATE, str(label)) for label in labels)
+
+        def years(labels: list[Any]) -> bool:
+            return all(is_year(x[0] if isinstance(x, tuple) else x) for x in labels)
+
+        if dates(columns):
+            return not self.aligned or dates(self.visits)
+        return years(self.visits) and any(years(group.labels) for group in groups)
+
     def _add_matrix(self, name: str, table: Table) -> None:
         columns, rows = self._rows_of(table)
         groups = groups_like(self.visits, columns) if table.headed else []
@@ -161,8 +178,14 @@ class Draft:
             ordered = [group.columns for group in groups if len(group.members) == len(columns)]
             if "visit" in self.keys:  # the visits stand as in their table, not by number
                 ordered = []
-            if set(columns) == set(map(str, self.visits)):
-                ordered = [list(map(str, self.visits))]
+            by_key = {key(column): column for column in columns}
+            if by_key.keys() == set(map(key, self.visits)) and len(by_key) == len(columns):
+                ordered = [[by_key[key(visit)] for visit in self.visits]]
+            elif self._other_times(columns, groups):
+                raise SurveyError(
+                    f"{table.name}: the columns {listing(columns)} name other times than the "
+                    f"visits do. Head them alike, or put {name!r} in {self.table.name}."
+                )
             members = list(zip(self.visits, [*ordered, columns][0], strict=True))
         else:
             raise SurveyError(
@@ -230,6 +253,7 @@ class Draft:
         """Join tables with a row per site to a survey that came with several rows for each."""
         shape = len(survey.sites), len(survey.visits)
         joined = Draft(self.table, self.sites, np.empty(shape), survey.visits.tolist())
+        joined.aligned = self.aligned
         joined._join(*sources)
         if joined.by_visit and len(survey.dims("visit")) > 2:
             raise SurveyError(
@@ -270,7 +294,7 @@ class Draft:
                     sources = (
                         site_covariates if isinstance(site_covariates, list) else [site_covariates]
                     )
-                    site_covariates = [*sources, source]
+                    site_covariates = [*sources, table]
                 else:
                     tables.append((level, table))
         if "site" in self.keys:

@@ -35,6 +35,12 @@ def _key_columns(survey: SurveyData, level: str, table: Table, used: Mapping[str
         names = [key(used.get(dim, dim)), *KEY_NAMES[dim]]
         if column := table.find(names, taken=list(found.values())):
             found[dim] = column
+    if level != "species" and "site" not in found:  # their IDs may stand under any heading
+        for column in (each for each in table.columns if each not in found.values()):
+            texts = Cells(table, column).texts
+            if not texts.str.isdigit().all() and (match(survey.sites, texts) >= 0).mean() > 0.5:
+                found = {"site": column} | found
+                break
     if level == "species" and not found and table.index_column:
         found[level] = table.index_column
     if level not in found:

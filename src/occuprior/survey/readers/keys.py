@@ -9,7 +9,6 @@ import pandas as pd
 
 from occuprior.errors import SurveyError, listing
 from occuprior.survey.axes import Key
-from occuprior.survey.limits import MAX_VISITS
 from occuprior.survey.readers.table import Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells, cell_text
 from occuprior.survey.readers.values.dates import DAY
@@ -20,6 +19,7 @@ SAMPLE_NAMES = ["sample", "sampleid", "sampleno", "samplenumber"]
 #: Occupancy cannot be taken as closed across a longer gap between visits.
 LONGEST_GAP = 183 * DAY
 _SHORTEST_BREAK = 90 * DAY  # between seasons that the file states
+_LONGEST_SKIP = 20  # among numbers of seasons; a longer one shows codes, such as 99 and 00
 
 
 def numbered(count: int) -> pd.Index:
@@ -87,7 +87,8 @@ def with_gaps(found: Key) -> Key:
     """Give numbered seasons their gaps: a year with no survey is still a year."""
     labels = found.labels
     if labels.dtype.kind == "i":
-        if (span := labels.max() - labels.min()) >= min(MAX_VISITS, 200 * len(labels)):
+        span = np.diff(np.sort(labels)).max(initial=0)
+        if span > _LONGEST_SKIP and not 1800 < labels.min() <= labels.max() < 2200:
             raise SurveyError(
                 f"The seasons {listing(labels)} are {span:,} apart. If those numbers are codes, "
                 "list them in their order, as in seasons=[...]."
@@ -122,26 +123,71 @@ def in_order(found: Key, order: Any) -> Key:
     return Key(positions[found.codes], labels)
 
 
-def order_seasons(found: Key, table: Table, order: Any, moments: np.ndarray | None = None) -> Key:
-    """Settle the order of seasons: as listed, by number, by date, or as the table has them."""
+def _count_seasons(labels: pd.Index) -> bool:
+    """Say whether labels sort in the order of time, as S1, S2 and 2019-20 do, but not Q4 2019."""
+    if labels.dtype.kind == "i":
+        return True
+    alike = labels.str.replace(r"\d+", "", regex=True).nunique() <= 1
+    return bool(alike and labels.str.fullmatch(r"\D*(\d*\D*|(19|20)\d\d\D.*)").all())
+
+
+def order_seasons(
+    found: Key,
+    table: Table,
+    order: Any,
+    moments: np.ndarray | None = None,
+    sites: np.ndarray | None = None,
+) -> Key:
+    """Settle the order of seasons: as listed, by date, by number, or as the table has them."""
     if order is not None:
         return in_order(found, order)
-    labels = found.labels
-    stems = () if labels.dtype.kind == "i" else labels.str.replace(r"\d+", "", regex=True)
-    if len(set(stems)) <= 1:
-        return with_gaps(found)
+    labels, counted = found.labels, _count_seasons(found.labels)
+
+    def unsettled(problem: str) -> SurveyError:
+        return SurveyError(
+            f"{table.name}: the seasons {listing(labels)} {problem}. List them in their order, as "
+            "in seasons=[...]."
+        )
+
     if moments is not None:
         dates = pd.Series(moments).groupby(found.codes).median().reindex(range(len(labels)))
-        if dates.notna().all():
+        if dates.notna().all() and not (counted and dates.is_monotonic_increasing):
+            if labels.dtype.kind == "i":
+                raise unsettled("are not numbered in the order of their dates")
             return in_order(found, labels[np.argsort(dates.to_numpy(), kind="stable")])
+    if counted or len(labels) == 1:
+        return with_gaps(found)
     appearance = labels[pd.unique(found.codes)]
     if list(appearance) == sorted(appearance, key=lambda name: _natural(name).casefold()):
-        raise SurveyError(
-            f"{table.name}: the seasons {listing(appearance)} stand in alphabetical order, which "
-            "need not be their order in time. List them, as in seasons=[...]."
-        )
+        raise unsettled("stand in alphabetical order, which need not be their order in time")
+    found = in_order(found, appearance)
+    firsts = pd.DataFrame({"site": sites, "season": found.codes}).drop_duplicates()
+    if (firsts.groupby("site")["season"].diff() < 0).any():
+        raise unsettled("do not stand in the same order at every site")
     table.options.note(f"The seasons are in the order of the table: {listing(appearance, 30)}.")
-    return in_order(found, appearance)
+    return found
+
+
+def varies_within(values: np.ndarray, groups: np.ndarray) -> bool:
+    return bool((pd.Series(values).groupby(groups).transform("first") != values).any())
+
+
+def _refuse_recurring(
+    table: Table, column: str, groups: np.ndarray, moments: np.ndarray | None
+) -> None:
+    """Refuse to take the springs of several years for one season, unless the user says so."""
+    if moments is not None and not np.isnan(moments).any():
+        order = np.lexsort((moments, groups))
+        recurs = ((np.diff(groups[order]) == 0) & (np.diff(moments[order]) > LONGEST_GAP)).any()
+    else:
+        others = filter(None, (table.find([name], taken=[column]) for name in SEASON_NAMES))
+        recurs = any(varies_within(Cells(table, other).codes, groups) for other in others)
+    if recurs:
+        raise SurveyError(
+            f"{table.name}: one {column!r} at a site holds visits of different years or sessions, "
+            "or over six months apart. Give season= a column that tells all seasons apart, with "
+            f"labels such as 'spring 2019'; or season={column!r} if each is one closed season."
+        )
 
 
 def _years(moments: np.ndarray) -> Key:
@@ -196,11 +242,13 @@ def read_seasons(
             raise SurveyError(f"{table.name}: seasons= needs their column, as in season='year'.")
         return None, None
     found = read_labels(table, column, "season")
+    if season is None:
+        _refuse_recurring(table, column, combined(sites, found), moments)
     if table.frame[column].dtype == "category" and order is None and found.labels.dtype.kind != "i":
         if table.frame[column].cat.ordered:
             return found, column
         found = _only_used(found)
-    return order_seasons(found, table, order, moments), column
+    return order_seasons(found, table, order, moments, sites.codes), column
 
 
 def _only_used(found: Key) -> Key:

@@ -59,6 +59,8 @@ def _axes(shape: tuple[int, ...], given: Mapping[str, Any]) -> dict[str, pd.Inde
     for axis, size in zip(dims, shape, strict=True):
         named: Any = chosen.get(axis, True)
         labels = numbered(size) if named is True else pd.Index(np.ravel(named))
+        if axis == "season" and labels.astype(str).str.fullmatch(r"[1-9]\d*(\.0)?").all():
+            labels = labels.astype(float).astype(int)
         if len(labels) != size or labels.has_duplicates:
             raise SurveyError(f"{_OPTIONS[axis]}= must be True, or {size:,} different labels.")
         as_text = axis in ("species", "site") or labels.dtype.kind != "i"
@@ -68,9 +70,35 @@ def _axes(shape: tuple[int, ...], given: Mapping[str, Any]) -> dict[str, pd.Inde
     return axes
 
 
+def by_label(values: Any, axes: Mapping[str, pd.Index], name: str) -> Any:
+    """Put a Series, frame or DataArray in the order of these axes. Bare arrays stay as they are."""
+    if isinstance(values, pd.Series | pd.DataFrame) and values.ndim == len(axes):
+        indexes = [None if isinstance(each, pd.RangeIndex) else each for each in values.axes]
+    elif set(getattr(values, "dims", ())) == set(axes):
+        values = values.transpose(*axes)
+        indexes = [values.indexes.get(axis) for axis in axes]
+    else:
+        return values
+    values = np.asarray(values)
+    for place, ((axis, ours), theirs) in enumerate(zip(axes.items(), indexes, strict=True)):
+        if theirs is None or len(theirs) != len(ours):
+            continue
+        ours, theirs = ours.astype(str), theirs.astype(str)
+        if ours.isin(theirs).all():
+            values = values.take(theirs.get_indexer(ours), place)
+        elif axis != "visit" and not ours.equals(numbered(len(ours)).astype(str)):
+            raise SurveyError(
+                f"{name!r} has the labels {listing(theirs)}, but the {PLURALS[axis]} are "
+                f"{listing(ours)}. Write them alike, or give a bare array to join by position."
+            )
+    return values
+
+
 def _by_position(survey: SurveyData, level: str, arrays: Mapping, options: Options) -> SurveyData:
-    shape, columns = shape_of(dims_of(level, survey.axes), survey.axes), {}
-    for name, values in arrays.items():
+    axes = {dim: survey.axes[dim] for dim in dims_of(level, survey.axes)}
+    shape, columns = shape_of(list(axes), axes), {}
+    for name, labelled in arrays.items():
+        values = by_label(labelled, axes, name)
         if np.shape(values) != shape:
             raise SurveyError(
                 f"{name!r} has the shape {np.shape(values)}, but a covariate by {level} needs "
@@ -107,7 +135,7 @@ def _with_gaps(survey: SurveyData) -> SurveyData:
 
 
 def read_arrays(y: Any, given: dict[str, Any], options: Options) -> SurveyData:
-    """Read histories with three or more dimensions. Arrays join by position, and tables by ID."""
+    """Read histories with three or more dimensions. Only what has no labels joins by position."""
     known = [*_OPTIONS.values(), "confirmed", "effort", *(f"{axis}_covariates" for axis in AXES)]
     if unknown := [name for name in given if name not in known]:
         raise SurveyError(f"{unknown[0]}= is not for arrays. They take {listing(known, 30)}.")
@@ -120,12 +148,14 @@ def read_arrays(y: Any, given: dict[str, Any], options: Options) -> SurveyData:
         given = {_OPTIONS[axis]: labels[axis] for axis in order if axis in _OPTIONS} | given
         ids = y.indexes.get("site")
     axes, y = _axes(np.shape(y), given), checked_histories(y, options)
-    confirmed = checked_confirmations(given["confirmed"], y) if "confirmed" in given else None
     rows = load(pd.DataFrame({"y": np.zeros(len(axes["site"]))}, index=ids), "y", options)
     sites = Draft(rows, find_sites(rows), np.zeros((len(rows), 1)), [1])
     by_site = sites.finish(given.get("site_covariates"))
     survey = SurveyData(y, axes | {"site": by_site.sites}, {"site": by_site.tables["site"]})
-    survey = replace(survey, confirmed=confirmed, unreadable=by_site.unreadable)
+    survey = replace(survey, unreadable=by_site.unreadable)
+    if "confirmed" in given:
+        marks = by_label(given["confirmed"], survey.axes, "confirmed")
+        survey = replace(survey, confirmed=checked_confirmations(marks, y))
     if "effort" in given:
         survey = _by_position(survey, "visit", {"effort": given["effort"]}, options)
     for level in (each for each in AXES if each != "site" and f"{each}_covariates" in given):

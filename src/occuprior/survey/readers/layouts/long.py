@@ -9,21 +9,25 @@ from pandas.api.extensions import take
 from occuprior.errors import SurveyError, listing
 from occuprior.survey.readers.draft import Draft, Tally
 from occuprior.survey.readers.keys import (
+    LONGEST_GAP,
     SAMPLE_NAMES,
+    SEASON_NAMES,
     Key,
     are_ids,
     combined,
+    numbered,
     rank_within,
     read_labels,
     read_samples,
     read_seasons,
     sample_column,
+    varies_within,
 )
 from occuprior.survey.readers.layouts.sightings import DETECTED_NAMES, Sightings, read_sightings
 from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.covariates import read_covariate
-from occuprior.survey.readers.values.dates import DATE, read_clock, read_moments
+from occuprior.survey.readers.values.dates import DATE, DAY, read_clock, read_moments
 from occuprior.survey.readers.values.sites import Sites
 from occuprior.survey.readers.values.species import SPECIES_NAMES
 
@@ -116,11 +120,38 @@ def _visit_key(named: Key | None, moments: np.ndarray | None, groups: np.ndarray
 
 def _splits_visits(table: Table, column: str, cells: np.ndarray) -> bool:
     """Say whether rows of one site, season and visit number belong to different samples."""
-    samples = pd.Series(Cells(table, column).codes)
-    splits = bool((samples.groupby(cells).transform("first") != samples).any())
-    if splits:
+    if splits := varies_within(Cells(table, column).codes, cells):
         table.options.note(f"The samples were taken from {column!r}.")
     return splits
+
+
+def _through_seasons(table: Table, named: Key, sites: Key) -> Key:
+    """Where seasons are pooled, tell visit 1 of one year from visit 1 of the next."""
+    for column in filter(None, (table.find([name]) for name in reversed(SEASON_NAMES))):
+        if varies_within(Cells(table, column).codes, combined(sites, named)):
+            pairs = combined(read_labels(table, column, "season"), named)
+            distinct, codes = np.unique(pairs, return_inverse=True)
+            named = Key(codes, numbered(len(distinct)))
+    return named
+
+
+def _by_date(named: Key, moments: np.ndarray, groups: np.ndarray) -> Key:
+    """Put visits with names such as May and June in the order of their dates."""
+    if named.labels.dtype.kind == "i" or named.labels.str.contains(r"\d").all():
+        return named
+    days = pd.Series(moments)
+    since = (days - days.groupby(groups).transform("min")).groupby(named.codes).mean()
+    order = np.argsort(since.to_numpy(), kind="stable")
+    return named if since.hasnans else Key(np.argsort(order)[named.codes], named.labels[order])
+
+
+def _refuse_long_visits(table: Table, visit: str, of_row: np.ndarray, moments: np.ndarray) -> None:
+    dates = pd.Series(moments).groupby(of_row)
+    if (far := (dates.max() - dates.min() > LONGEST_GAP).to_numpy()).any():
+        raise SurveyError(
+            f"{table.name}, {table.rows(np.flatnonzero(of_row == far.argmax()))}: one {visit!r} "
+            "has dates over six months apart. Give season=, or the column of dates as visit=."
+        )
 
 
 class _Visits(NamedTuple):
@@ -135,9 +166,11 @@ class _Visits(NamedTuple):
 
 
 def _find_visits(
-    table: Table, site: str, visit: str, season: Any, seasons: Any, sample: Any
+    table: Table, site: str, visit: str, season: Any, seasons: Any, sample: Any, by_day: bool
 ) -> _Visits:
     moments, dated = _dates(table, visit)
+    if by_day and dated and moments is not None:
+        moments = moments // DAY * DAY
     named = None if dated else read_labels(table, visit, "visit")
     keys = {"site": _sites(table, site, named.codes if named else moments)}
     columns, renumbered = {"site": site, "visit": visit}, dict[str, str]()
@@ -145,16 +178,22 @@ def _find_visits(
     if by_season:
         keys["season"] = by_season
         columns |= {"season": column} if column else {}
+    if named and season is False and not table.exported:
+        named = _through_seasons(table, named, keys["site"])
     if sample is None and named and (stated := table.find(SAMPLE_NAMES, taken=[site, visit])):
         sample = stated if _splits_visits(table, stated, combined(*keys.values(), named)) else None
     if column := sample_column(table, sample):
         keys["sample"], has_ids = read_samples(table, column, combined(*keys.values()))
         columns["sample"] = column
         renumbered |= {"sample": "sample_id"} if has_ids else {}
+    if named and moments is not None and table.frame[visit].dtype != "category":
+        named = _by_date(named, moments, combined(*keys.values()))
     keys["visit"] = _visit_key(named, moments, combined(*keys.values()))
     if keys["visit"] is not named:
         renumbered["visit"] = visit if dated or key(visit) != "visit" else "visit_id"
     of_row, distinct = pd.factorize(combined(*keys.values()))
+    if named and moments is not None and len(distinct) < len(table):
+        _refuse_long_visits(table, visit, of_row, moments)
     first = np.empty(len(distinct), np.int64)
     first[of_row[::-1]] = np.arange(len(table))[::-1]
     by_visit = {axis: each.take(first) for axis, each in keys.items()}
@@ -242,7 +281,10 @@ def read_long(
     site = table.need([*SITE_NAMES, *OTHER_SITE_NAMES], site, "site")
     visit = table.need([*VISIT_NAMES, *DATE_NAMES], visit, "visit", [site])
     size, table = len(table), _complete_checklists(table)
-    visits = _find_visits(table, site, visit, season, seasons, sample)
+    # In a list of sightings a time is that of a record. A visit for each would invent zeros.
+    sightings = detected is None and table.find(DETECTED_NAMES) is None
+    by_day = sightings and table.find(SPECIES_NAMES, species_column) is not None
+    visits = _find_visits(table, site, visit, season, seasons, sample, by_day)
 
     def name_visit(row: int) -> str:
         places = (
@@ -281,5 +323,8 @@ def read_long(
         confirmed=None if found.confirmed is None else found.confirmed[..., None],
         tally=Tally(used, merged, left_out + size - len(table)),
     )
+    if "visit" in visits.renumbered:
+        numbers = np.bincount(visits.keys["visit"].codes)
+        draft.aligned = bool(numbers.min() == numbers.max())
     _add_covariates(draft, visits, found)
     return draft

@@ -77,6 +77,12 @@ def split_visits(draft: Draft, runs: dict[str, Any], seasons: Any) -> None:
     for axis, counts in runs.items():
         if not draft.ordered:
             raise SurveyError(f"Totals cannot be cut into {axis}s. Give a row for each {axis}.")
+        if not draft.aligned:
+            raise SurveyError(
+                f"{draft.table.name}: visits are numbered within each site, and the sites differ, "
+                f"so counts cannot say which belong to a {axis}. Give {axis}= a column"
+                + (", or 'year'." if axis == "season" else ".")
+            )
         draft.keys[axis], draft.keys["visit"] = split_runs(draft.visit_key, list(counts), axis)
     if seasons is not None:
         draft.keys["season"] = name_seasons(draft.keys["season"], seasons)

@@ -92,6 +92,7 @@ class Schedule:
         self.running, period = placed.running, placed.running.owner
         self.columns: dict[str, str] = {}
         self.time_of_day: str | None = None
+        self.sample_ids: str | None = None  # their column, if samples were numbered within sites
         seasons: Key | None
         if season == "year" and table.find(["year"]) is None:
             seasons, period = self._split_years(order)
@@ -131,6 +132,7 @@ class Schedule:
     def _samples(self, column: str, sites: np.ndarray) -> Key:
         found = keys.read_labels(self.placed.table, column, "sample").take(self.periods.owner)
         if keys.are_ids(found, sites) or keys.are_ids(found, self._groups):
+            self.sample_ids = column
             return keys.rank_within(found.codes, self._groups)
         self.columns["sample"] = column
         return found

@@ -260,6 +260,12 @@ def _draft(schedule: Schedule, grid: Occasions, y: np.ndarray) -> Draft:
         draft.by_visit["device_days"] = grid.device_days
     owner = schedule.periods.owner
     first = owner[schedule.first]
+    draft.aligned = bool(np.ptp(grid.origin) == 0)
+    if schedule.sample_ids:
+        draft.key_columns = schedule.columns | {"sample": schedule.sample_ids}
+        if "sample_id" not in set(table.columns) - placed.used:
+            draft.by_site["sample_id"] = Cells(table, schedule.sample_ids).ids().array[first]
+        draft.levels["sample_id"] = "sample"
     for column in table.columns:
         if column in placed.used or column in schedule.columns.values():
             continue

@@ -18,7 +18,7 @@ from occuprior.survey.readers.keys import (
     read_seasons,
     sample_column,
 )
-from occuprior.survey.readers.layouts.arrays import checked_confirmations
+from occuprior.survey.readers.layouts.arrays import by_label, checked_confirmations
 from occuprior.survey.readers.layouts.detections import SPECIES_COLUMNS, choose_detections
 from occuprior.survey.readers.layouts.histories import history_cells, read_detections
 from occuprior.survey.readers.layouts.nesting import (
@@ -62,6 +62,23 @@ def _row_keys(
     return (keys, columns, renumbered) if len(keys) > 1 else ({}, {}, False)
 
 
+def _refuse_unlisted(table: Table, species: Key, site: Any, named: list[Any]) -> None:
+    """Refuse to lose the places that have rows for other species only: they may be the zeros."""
+    if site is False or (column := table.find([*SITE_NAMES, *OTHER_SITE_NAMES], site)) is None:
+        return
+    names = [*SEASON_NAMES, *SAMPLE_NAMES, *(key(name) for name in named if isinstance(name, str))]
+    columns = dict.fromkeys([column, *filter(None, (table.find([name]) for name in names))])
+    cells = [Cells(table, each) for each in columns]
+    places = pd.factorize(combined(*(Key(each.codes, pd.Index(each.texts)) for each in cells)))[0]
+    ours = pd.Series(species.codes).where(species.codes >= 0)
+    if (lacking := ours.groupby(places).transform("nunique") < len(species.labels)).any():
+        raise SurveyError(
+            f"{table.name}, {table.rows(np.flatnonzero(lacking))}: the site has a row for some "
+            f"species, but not for each of {listing(species.labels)}. If one was not detected, add "
+            "its row of zeros. If it was not looked for, give unlisted='not surveyed'."
+        )
+
+
 def _in_names(table: Table, option: Any, usual: list[str]) -> bool:
     """Say whether season= or sample= points at the names of columns, and not at one column."""
     if option is True:
@@ -73,6 +90,8 @@ def _confirmation_columns(
     table: Table, columns: list[str], confirmed: Any
 ) -> Group | list[str] | None:
     """Return the columns that say which detections were verified, unless a code says it."""
+    if confirmed and table.exported and isinstance(confirmed, int):
+        confirmed = True  # a code in the original, which `to_csv` wrote as columns
     if confirmed is None or (isinstance(confirmed, int) and confirmed is not True):
         return None
     group = choose_detections(table, columns, "confirmed" if confirmed is True else confirmed)
@@ -156,6 +175,7 @@ def read_wide(
     sample: Any = None,
     confirmed: Any = None,
     trials: Any = None,
+    unlisted: str | None = None,
 ) -> Draft:
     """Read a table with a column for each visit. `levels` names covariates that are not by visit.
 
@@ -173,6 +193,8 @@ def read_wide(
     if not across and (species is not None or several):
         species_column = table.need(SPECIES_NAMES, species_column, "species_column")
         ours = species_key(table, species_column, species, by_species)
+        if unlisted != "not surveyed":
+            _refuse_unlisted(table, ours, site, [season, sample])
         rows = np.flatnonzero(ours.codes >= 0)
         table, ours = table.take(rows), ours.take(rows) if several else None
 
@@ -236,10 +258,11 @@ def read_matrix(
     alike = len(groups) == 1 and len(groups[0].members) == len(columns)
     chosen = groups[0].columns if alike and groups[0].stem else columns
     code = confirmed if isinstance(confirmed, int) else None
-    axes = {"season": season, "seasons": seasons, "sample": sample}
-    draft = read_wide(table, site, chosen, confirmed=code, trials=trials, **axes)
+    named = {"season": season, "seasons": seasons, "sample": sample}
+    draft = read_wide(table, site, chosen, confirmed=code, trials=trials, **named)
     if not alike and trials is None and not draft.keys:
         draft.visits = list(columns)
     if confirmed is not None and code is None:
-        draft.confirmed = checked_confirmations(confirmed, draft.y)
+        axes = {"site": draft.sites.labels, "visit": pd.Index(draft.visits)}
+        draft.confirmed = checked_confirmations(by_label(confirmed, axes, "confirmed"), draft.y)
     return draft

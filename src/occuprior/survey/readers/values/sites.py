@@ -215,6 +215,10 @@ def align(main: Table, ours: Sites, other: Table, theirs: Sites) -> np.ndarray:
 
     _refuse_hidden_ids(main, other, ours.by_order)
     fix = "Give both a column 'site', so that they can be joined by ID."
+    if len(main) != len(ours.ids):
+        raise SurveyError(
+            f"{main.name} has several rows for a site, and {other.name} no IDs. {fix}"
+        )
     if len(main) != len(other):
         raise SurveyError(
             f"{main.name} has {len(main):,} rows and {other.name} has {len(other):,}. {fix}"

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from occuprior.errors import SurveyError
 from occuprior.survey.readers.table import Table
@@ -77,6 +78,13 @@ def name_parts(column: str, depth: int) -> tuple[list[str], list[str]]:
     return parts[cut::2], [text.strip(_PUNCTUATION) for text in texts]
 
 
+def _coarseness(number: str, before: str) -> int:
+    """Rank a number in a name: that of a season comes first, and then that of a sample."""
+    words = (rf"(?i)(?<![^\W\d_])({COUNTED[axis]})$" for axis in ("season", "sample"))
+    season, sample = (re.search(word, before) for word in words)
+    return 0 if is_year(int(number)) or season else 1 if sample else 2
+
+
 def nested_groups(columns: list[str], depth: int) -> dict[str, Group]:
     """Group the columns whose names hold `depth` numbers, such as Day.1_2015, by stem."""
     groups: dict[str, Group] = {}
@@ -86,7 +94,10 @@ def nested_groups(columns: list[str], depth: int) -> dict[str, Group]:
             continue
         words = [_COUNTING_WORD.sub("", text).strip(_PUNCTUATION) for text in texts]
         stem = "_".join(filter(None, words)) or next(filter(None, texts[::-1]), "")
-        label = tuple(sorted(map(int, numbers), key=lambda number: not is_year(number)))
+        ranks = map(_coarseness, numbers, texts)
+        label = tuple(
+            int(n) for _, n in sorted(zip(ranks, numbers, strict=True), key=itemgetter(0))
+        )
         groups.setdefault(stem.lower(), Group(stem, ".")).members.append((label, column))
     return groups
 
