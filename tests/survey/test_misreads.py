@@ -47,6 +47,12 @@ SIGHTINGS = {"by_species": True, "unlisted": "not detected"}
             {},
             "same order at every site",
         ),
+        (
+            "site,season,y.1,y.2,date.1,date.2|A,wet,1,0,2020-11-01,2020-11-05"
+            "|A,dry,0,0,2020-05-01,2020-05-05",
+            {},
+            "not in the order of 'date'",
+        ),
         (UNEVEN, {"season": [1, 1]}, "numbered within each site"),
         ("site,visit,date,species|A,1,2019-05-01,fox|A,1,2023-05-01,hare", SIGHTINGS, "six months"),
         (
@@ -67,6 +73,16 @@ SIGHTINGS = {"by_species": True, "unlisted": "not detected"}
             {"effort": {"site": ["A"], "e2016_1": 1, "e2016_2": 1, "e2017_1": 1, "e2017_2": 1}},
             "other times",
         ),
+        (
+            "site,y1_2015,y1_2016,y2_2015,y2_2016|A,1,0,0,0",
+            {"effort": {"site": ["A"], "e15_1": 1, "e15_2": 1, "e16_1": 1, "e16_2": 1}},
+            "other times",
+        ),
+        (
+            "site,y2019_1,y2020_1|A,1,0|B,0,0",
+            {"season_covariates": {"yr": [2019, 2020], "rain": [500, 900]}},
+            "called 'season'",
+        ),
         (UNEVEN, {"site_covariates": {"ele": [1.5, 2.5, 3.5]}}, "no IDs"),
     ],
 )
@@ -85,6 +101,12 @@ def test_seasons_whose_names_sort_wrongly(labels):
     assert read(rows).seasons.tolist() == list(labels)
     rows = "site,season,visit,y|A,{},1,1|A,{},1,0".format(*labels)
     assert read(rows).seasons.tolist() == list(labels)
+
+
+def test_numbers_in_the_names_of_seasons_keep_their_gaps():
+    survey = read("site,season,visit,y|A,Summer 2021,1,1|A,Summer 2019,1,0")
+    assert survey.seasons.tolist() == ["Summer 2019", "Summer 2020", "Summer 2021"]
+    assert_array_equal(survey.y.values.ravel(), [0, nan, 1])
 
 
 def test_pooled_seasons_keep_their_visits_apart():

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError, listing, suggest
-from occuprior.survey.axes import LEVELS
+from occuprior.survey.axes import LEVELS, enclosing
 from occuprior.survey.container import SurveyData
 from occuprior.survey.readers.draft import Draft, Tally
 from occuprior.survey.readers.keys import LONGEST_GAP
@@ -119,6 +119,8 @@ def read(
     if not pooled and "season" not in survey.axes:
         _refuse_long_gaps(survey, inputs[0].name)
         _refuse_unread_years(survey, draft.table)
+    elif "season" in survey.axes and not ("seasons" in given or labels):
+        _refuse_wrong_order(survey, inputs[0].name)
     return (
         replace(survey, rows=_accounts(draft, inputs[0])) if layout is not read_matrix else survey
     )
@@ -154,6 +156,18 @@ def _refuse_long_gaps(survey: SurveyData, name: str) -> None:
                 f"({column!r}), so its occupancy may have changed. Say which visits belong "
                 "together with season=, such as a column, 'year' or the visits in each, as in "
                 "[3, 3]; or pool them with season=False."
+            )
+
+
+def _refuse_wrong_order(survey: SurveyData, name: str) -> None:
+    """Refuse an order of seasons that the dates of their visits contradict."""
+    dated, seasons = survey.tables["visit"].select_dtypes("datetime"), survey.axes["season"]
+    for column in (each for each in dated if key(each) in DATE_NAMES):
+        codes = enclosing(["season"], survey.dims("visit"), survey.axes)
+        if not dated[column].groupby(codes).median().dropna().is_monotonic_increasing:
+            raise SurveyError(
+                f"{name}: the seasons {listing(seasons)} are not in the order of {column!r}. List "
+                "them in their order, as in seasons=[...]."
             )
 
 

@@ -155,7 +155,7 @@ class Draft:
         return [column for column in table.columns if column not in theirs.columns], rows
 
     def _other_times(self, columns: list[str], groups: list[Group]) -> bool:
-        """Say whether headings that match no visits hold dates or years, and so are not theirs."""
+        """Say whether headings that match no visits show that position is no guide either."""
 
         def dates(labels: list[Any]) -> bool:
             return all(re.fullmatch(DATE, str(label)) for label in labels)
@@ -163,6 +163,12 @@ class Draft:
         def years(labels: list[Any]) -> bool:
             return all(is_year(x[0] if isinstance(x, tuple) else x) for x in labels)
 
+        def ranks(labels: list[Any]) -> list[int]:
+            return sorted(range(len(labels)), key=labels.__getitem__)
+
+        nested = (group.labels for group in groups if group.depth > 1)
+        if any(ranks(x) != ranks(self.visits) for x in nested if len(x) == len(columns)):
+            return True
         if dates(columns):
             return not self.aligned or dates(self.visits)
         return years(self.visits) and any(years(group.labels) for group in groups)

@@ -132,5 +132,10 @@ def gather_by_season(survey: SurveyData, named: Collection[str]) -> SurveyData:
             cells = np.where(places < 0, -1, cells).ravel()
             columns[group.stem] = take(stacked.array, cells, allow_fill=True)
             gathered += group.columns
+    if named and not set(named) & set(gathered):
+        raise SurveyError(
+            f"season_covariates= has the columns {listing(named, 30)}. It needs one called "
+            "'season', or one for each season, as in ndvi_2017, ndvi_2018."
+        )
     survey = replace(survey, tables={**survey.tables, "site": by_site.drop(columns=gathered)})
     return add_covariates(survey, "season", columns, "The columns by season")

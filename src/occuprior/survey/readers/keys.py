@@ -105,8 +105,14 @@ def with_gaps(found: Key) -> Key:
                 for year in range(years.min(), years.max() + 1)
             ]
         )
-    else:
-        return found
+    else:  # as in S1 and S3, or Summer 2019 and Summer 2022
+        parts = labels.str.extract(r"^(\D*)([1-9]\d{0,3})(\D*)$")
+        if parts[1].hasnans or parts[[0, 2]].nunique().max() > 1:
+            return found
+        numbers, (before, _, after) = np.sort(parts[1].astype(int)), parts.iloc[0]
+        if np.diff(numbers).max(initial=0) > _LONGEST_SKIP:
+            return found
+        every = pd.Index([f"{before}{n}{after}" for n in range(numbers[0], numbers[-1] + 1)])
     return Key(every.get_indexer(labels)[found.codes], every)
 
 
