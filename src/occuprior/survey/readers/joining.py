@@ -11,7 +11,7 @@ from pandas.api.extensions import take
 from occuprior.errors import SurveyError, listing
 from occuprior.survey.axes import cells_of, enclosing, place
 from occuprior.survey.container import SurveyData
-from occuprior.survey.readers.keys import SAMPLE_NAMES, SEASON_NAMES
+from occuprior.survey.readers.keys import SAMPLE_NAMES, SEASON_NAMES, are_years
 from occuprior.survey.readers.table import OTHER_SITE_NAMES, SITE_NAMES, Table, key
 from occuprior.survey.readers.values.cells import Cells, as_text
 from occuprior.survey.readers.values.covariates import read_covariate
@@ -25,7 +25,6 @@ KEY_NAMES = {
     "season": SEASON_NAMES,
     "sample": SAMPLE_NAMES,
 }
-_FIRST_YEAR, _LAST_YEAR = 1800, 2200
 
 
 def _key_columns(survey: SurveyData, level: str, table: Table, used: Mapping[str, str]) -> dict:
@@ -122,7 +121,7 @@ def gather_by_season(survey: SurveyData, named: Collection[str]) -> SurveyData:
     Unless the seasons are years, only the columns that are `named` can be meant so.
     """
     seasons, by_site = survey.axes["season"], survey.tables["site"]
-    years = seasons.dtype.kind == "i" and _FIRST_YEAR < seasons.min() <= seasons.max() < _LAST_YEAR
+    years = are_years(seasons)
     columns, gathered = {}, []
     for group in group_columns([name for name in by_site if years or name in named]).values():
         places = pd.Index(group.labels).astype(str).get_indexer(seasons.astype(str))

@@ -83,12 +83,16 @@ def are_ids(found: Key, groups: np.ndarray) -> bool:
     return bool(several.sum() > 1 and (owners[found.codes] == groups).all())
 
 
+def are_years(labels: pd.Index) -> bool:
+    return bool(labels.dtype.kind == "i" and 1800 < labels.min() <= labels.max() < 2200)
+
+
 def with_gaps(found: Key) -> Key:
     """Give numbered seasons their gaps: a year with no survey is still a year."""
     labels = found.labels
     if labels.dtype.kind == "i":
         span = np.diff(np.sort(labels)).max(initial=0)
-        if span > _LONGEST_SKIP and not 1800 < labels.min() <= labels.max() < 2200:
+        if span > _LONGEST_SKIP and not are_years(labels):
             raise SurveyError(
                 f"The seasons {listing(labels)} are {span:,} apart. If those numbers are codes, "
                 "list them in their order, as in seasons=[...]."

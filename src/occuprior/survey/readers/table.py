@@ -25,6 +25,7 @@ OTHER_SITE_NAMES = [
     "location", "locationname", "placename", "id", "point", "pointid", "camname", "camera",
     "cameraid", "transect", "quadrat", "cell", "gridcell", "unit", "field", "name",
 ]  # fmt: skip
+CONFIRMED_NAMES = ["confirmed", "verified", "validated"]
 
 BLANKS = {"not detected": 0.0, "not surveyed": np.nan}
 

@@ -9,7 +9,7 @@ import pandas as pd
 from occuprior.errors import SurveyError, listing
 from occuprior.survey.limits import MAX_CELLS, check_size
 from occuprior.survey.readers.keys import Key
-from occuprior.survey.readers.table import Table, as_list, key
+from occuprior.survey.readers.table import BLANKS, CONFIRMED_NAMES, Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.species import SPECIES_NAMES, nothing_rows, species_key
 from occuprior.wording import joined
@@ -18,8 +18,6 @@ DETECTED_NAMES = [
     "detected", "detection", "det", "speciesobserved", "observed", "seen", "presence", "present",
     "pa", "occurrencestatus", "count", "y", "obs",
 ]  # fmt: skip
-CONFIRMED_NAMES = ["confirmed", "verified", "validated"]
-_UNLISTED = {"not detected": 0.0, "not surveyed": np.nan}
 
 
 class Sightings(NamedTuple):
@@ -85,9 +83,9 @@ def _by_columns(
 def _unlisted_value(table: Table, unlisted: str | None, ours: Key, seen: np.ndarray) -> float:
     """Settle what it means that a species has no row on a visit that others have."""
     if unlisted is not None:
-        if unlisted not in _UNLISTED:
-            raise SurveyError(f"unlisted= must be {joined(map(repr, _UNLISTED), 'or')}.")
-        return _UNLISTED[unlisted]
+        if unlisted not in BLANKS:
+            raise SurveyError(f"unlisted= must be {joined(map(repr, BLANKS), 'or')}.")
+        return BLANKS[unlisted]
     if not (seen == 0).any():
         return 0.0
     with_zeros = np.unique(ours.codes[(seen == 0) & (ours.codes >= 0)])

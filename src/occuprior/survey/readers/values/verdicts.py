@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from occuprior.errors import SurveyError, listing
-from occuprior.survey.readers.table import Table, as_list, key
+from occuprior.survey.readers.table import CONFIRMED_NAMES, Table, as_list, key
 from occuprior.survey.readers.values.cells import Cells
 from occuprior.survey.readers.values.species import SPECIES_NAMES, Names
 
@@ -44,7 +44,6 @@ _YES = [
     "tp", "confirmed", "verified", "validated",
 ]  # fmt: skip
 _OPEN = ["unverified", "unconfirmed", "unreviewed", "unchecked", "notreviewed", "pending", "unsure"]
-_CONFIRMED_NAMES = ["confirmed", "verified", "validated"]
 _CONFIDENCE_NAMES = [
     "confidence", "classificationprobability", "cvconfidence", "confidencescore", "conf", "maxconf",
     "maxconfidence", "classificationconfidence", "predictionscore", "probability", "prob", "score",
@@ -109,7 +108,7 @@ def _stated_denials(table: Table, skipped: str | None) -> tuple[np.ndarray, np.n
             rejected |= answers.yes | answers.refusal
         elif any(kind.fullmatch(name) for kind in (_CHECKED, _STATUS, _VAGUE)):
             answers = _Answers(table, column)
-            if name in _CONFIRMED_NAMES:
+            if name in CONFIRMED_NAMES:
                 answers.strict(cure)
             rejected |= answers.refusal
             if (unclear := answers.no & ~answers.refusal).any():
@@ -239,7 +238,7 @@ def judge(
     """Say of some rows of a record table whether they stand as detections."""
     table, checks, verified = whole.take(rows), None, None
     if confirmed is not None and confirmed is not False:
-        checks = table.need(_CONFIRMED_NAMES, None if confirmed is True else confirmed, "confirmed")
+        checks = table.need(CONFIRMED_NAMES, None if confirmed is True else confirmed, "confirmed")
     if detected is None:
         if names is not None and key(names.column) in SPECIES_NAMES:
             _refuse_second_opinions(table, names.column)
